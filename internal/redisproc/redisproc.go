@@ -1,0 +1,200 @@
+// Package redisproc runs one real redis-server or valkey-server on loopback,
+// in a scratch directory. The server never outlives this process.
+package redisproc
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"os"
+	"os/exec"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+)
+
+const (
+	startTimeout = 30 * time.Second
+	portTries    = 20
+
+	// These ports, and the cluster bus ports 10000 above them, lie below the
+	// ephemeral range: no outgoing connection takes one while a server is down.
+	firstPort, portCount = 10000, 12000
+)
+
+var errPortTaken = errors.New("port is taken")
+
+// Config says which server to run.
+type Config struct {
+	Binary string   // path, or a name on PATH
+	Args   []string // extra arguments, such as "--requirepass", "secret"
+	Env    []string // extra environment, as KEY=value
+	// TLSOnly serves TLS on the port. Args must name the certificate and key.
+	TLSOnly bool
+}
+
+// Server is a server that can be killed and started again at one address.
+// It saves nothing unless told to, by Args or by SAVE. Its methods are safe
+// for concurrent use.
+type Server struct {
+	config      Config
+	dir         string
+	port        int
+	reservation io.Closer
+	reaper      *reaper
+
+	mu      sync.Mutex
+	process *process // nil while down
+	closed  bool
+}
+
+type process struct {
+	*os.Process
+	exited chan struct{}
+}
+
+// Start runs a server on a free port and waits until it accepts connections.
+func Start(config Config) (*Server, error) {
+	binary, err := exec.LookPath(config.Binary)
+	if err != nil {
+		return nil, fmt.Errorf("cannot run the Redis server: %w", err)
+	}
+	config.Binary = binary
+	for range portTries {
+		var server *Server
+		if server, err = startOn(firstPort+rand.IntN(portCount), config); !errors.Is(err, errPortTaken) {
+			return server, err
+		}
+	}
+	return nil, err
+}
+
+func startOn(port int, config Config) (*Server, error) {
+	s := &Server{config: config, port: port}
+	// Holding the UDP port of the same number keeps other users of this
+	// package, in any process, off the TCP port while the server is down.
+	var err error
+	if s.reservation, err = net.ListenPacket("udp", s.Addr()); err != nil {
+		return nil, fmt.Errorf("%w: %w", errPortTaken, err)
+	}
+	if s.dir, err = os.MkdirTemp("", "quorumlock-redis-"); err != nil {
+		return nil, errors.Join(err, s.reservation.Close())
+	}
+	if s.reaper, err = startReaper(s.dir); err != nil {
+		return nil, errors.Join(err, s.reservation.Close(), os.RemoveAll(s.dir))
+	}
+	if err := s.launch(); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+// Addr returns the server's host and port.
+func (s *Server) Addr() string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(s.port)) }
+
+// Dir returns the scratch directory, where SAVE writes dump.rdb.
+func (s *Server) Dir() string { return s.dir }
+
+// Kill ends the server at once, frozen or not, and waits for it to go. It does
+// nothing to a server that is down.
+func (s *Server) Kill() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.kill()
+}
+
+// Restart kills the server if it runs, and starts it on the same port. It
+// loads whatever Dir holds, which is nothing unless the server saved.
+func (s *Server) Restart() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return fmt.Errorf("server %s is closed", s.Addr())
+	}
+	s.kill()
+	return s.launch()
+}
+
+// Freeze stops the process, leaving its connections open. On Windows the
+// error matches errors.ErrUnsupported.
+func (s *Server) Freeze() error { return s.setFrozen(true) }
+
+// Thaw lets a frozen server go on.
+func (s *Server) Thaw() error { return s.setFrozen(false) }
+
+// Close kills the server and removes its directory. It may be called again.
+func (s *Server) Close() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return nil
+	}
+	s.closed = true
+	s.kill()
+	return errors.Join(s.reaper.close(), os.RemoveAll(s.dir), s.reservation.Close())
+}
+
+func (s *Server) setFrozen(frozen bool) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.process == nil {
+		return fmt.Errorf("server %s is down", s.Addr())
+	}
+	return setFrozen(s.process.Process, frozen)
+}
+
+func (s *Server) kill() {
+	if s.process == nil {
+		return
+	}
+	_ = s.process.Kill() // fails only if it has exited
+	<-s.process.exited
+	s.process = nil
+}
+
+func (s *Server) arguments() []string {
+	listen := []string{"--port", strconv.Itoa(s.port)}
+	if s.config.TLSOnly {
+		listen = []string{"--port", "0", "--tls-port", strconv.Itoa(s.port)}
+	}
+	// Later arguments win, so Args cannot move the server or hide its log.
+	return slices.Concat([]string{"--save", ""}, s.config.Args, listen, []string{
+		"--bind", "127.0.0.1", "--dir", s.dir, "--daemonize", "no", "--logfile", "", "--loglevel", "notice",
+	})
+}
+
+func (s *Server) launch() error {
+	log := newStartLog()
+	cmd := exec.Command(s.config.Binary, s.arguments()...)
+	cmd.Env = append(os.Environ(), s.config.Env...)
+	cmd.Stdout, cmd.Stderr = log, log
+	cmd.SysProcAttr = ownProcessGroup()
+	cmd.WaitDelay = time.Second // a child that is saving holds the log pipe open
+	if err := cmd.Start(); err != nil {
+		return fmt.Errorf("cannot run the Redis server: %w", err)
+	}
+	watchErr := s.reaper.watch(cmd.Process)
+	exited := make(chan struct{})
+	s.process = &process{cmd.Process, exited}
+	go func() {
+		_ = cmd.Wait() // the log says more than the status
+		s.reaper.forget()
+		close(exited)
+	}()
+	if watchErr != nil {
+		s.kill()
+		return watchErr
+	}
+
+	select {
+	case <-log.ready:
+		return nil
+	case <-exited:
+	case <-time.After(startTimeout):
+	}
+	s.kill()
+	return fmt.Errorf("%s did not start on %s: %w", s.config.Binary, s.Addr(), log.failure())
+}
