@@ -1,0 +1,34 @@
+package fencing
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Errors for errors.Is. With each of them, the guarded access did not run.
+var (
+	// ErrStale means that a later holder has reached the resource. Stop, and
+	// start again from a new lease and a new read. The error is a *StaleError.
+	ErrStale = errors.New("fencing: stale token")
+	// ErrInvalidToken means a token that no lock could have granted.
+	ErrInvalidToken = errors.New("fencing: invalid token")
+	// ErrInvalidResource means a name that is empty or over MaxResourceLen.
+	ErrInvalidResource = errors.New("fencing: invalid resource name")
+	// ErrNested means that a call made inside a guard's callback gave up
+	// waiting, most likely for that very callback to return.
+	ErrNested = errors.New("fencing: a call inside a guard's callback found its resource busy; guards are not re-entrant")
+)
+
+// StaleError is a refusal. It matches ErrStale.
+type StaleError struct {
+	Resource string
+	Token    Token // the number of the refused token, of whatever kind
+	Mark     Token // the higher number that the guard has seen
+}
+
+func (e *StaleError) Error() string {
+	return fmt.Sprintf("%v %d: resource %q has seen %d", ErrStale, e.Token, e.Resource, e.Mark)
+}
+
+// Unwrap returns ErrStale.
+func (e *StaleError) Unwrap() error { return ErrStale }
