@@ -52,6 +52,8 @@ type statements struct {
 func (d Dialect) statements(table string) statements {
 	var s statements
 	quote := `"`
+	deletePage := "DELETE FROM {table} WHERE resource >= ? AND resource < ? AND slot <> " + floorSlot +
+		" AND exclusive_mark <= ? AND shared_mark <= ?"
 	switch d {
 	case Postgres:
 		s = onConflictStatements("BYTEA", "", "GREATEST")
@@ -59,6 +61,10 @@ func (d Dialect) statements(table string) statements {
 		// the snapshot. FOR SHARE would too, but could starve Retire.
 		s.readFloor = "WITH visible AS (INSERT " + intoTable + "VALUES ('floor', " + floorSlot + ", 0, 0, 0) " +
 			"ON CONFLICT DO NOTHING) " + s.readFloor
+		// A deleted row can no longer fail a snapshot that missed its last
+		// access, so the floor's row takes that over.
+		deletePage = "WITH gone AS (" + deletePage + " RETURNING 1) UPDATE {table} SET reuses = reuses + 1 " +
+			"WHERE " + isFloor + " AND (SELECT COUNT(*) FROM gone) > 0"
 	case SQLite:
 		s = onConflictStatements("BLOB", " WITHOUT ROWID", "MAX")
 	case MySQL:
@@ -66,10 +72,9 @@ func (d Dialect) statements(table string) statements {
 	default:
 		panic(fmt.Sprintf("fencing: dialect %d is not Postgres, MySQL or SQLite", d))
 	}
+	s.deletePage = deletePage
 	s.writeMarks = "UPDATE {table} SET exclusive_mark = ?, shared_mark = ?" + byKey
 	s.pageEnd = "SELECT resource FROM {table} WHERE resource > ? ORDER BY resource LIMIT 1 OFFSET " + strconv.Itoa(retirePage-1)
-	s.deletePage = "DELETE FROM {table} WHERE resource >= ? AND resource < ? AND slot <> " + floorSlot +
-		" AND exclusive_mark <= ? AND shared_mark <= ?"
 
 	table = quote + strings.NewReplacer(quote, quote+quote, ".", quote+"."+quote).Replace(table) + quote
 	for _, text := range []*string{

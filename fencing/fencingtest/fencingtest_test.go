@@ -1,0 +1,150 @@
+package fencingtest
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/quorumlock/quorumlock/fencing"
+)
+
+// flawedGuard is a guard written from scratch, with at most one mistake.
+type flawedGuard struct {
+	flaw string
+
+	mu       sync.Mutex
+	marks    map[string][2]fencing.Token // exclusive, shared
+	floor    fencing.Token
+	counters sync.Map
+}
+
+func (g *flawedGuard) key(resource string, token fencing.AnyToken) string {
+	switch g.flaw {
+	case "folds case":
+		resource = strings.ToLower(resource)
+	case "pads names":
+		resource = strings.TrimRight(resource, " ")
+	case "truncates names":
+		resource = resource[:min(len(resource), 255)]
+	}
+	if token, ok := token.(fencing.SlotToken); ok && g.flaw != "merges slots" {
+		return fmt.Sprint(token.Slot, ":", resource)
+	}
+	return ":" + resource
+}
+
+func (g *flawedGuard) access(resource string, token fencing.AnyToken, writes bool, fn func() error) error {
+	if _, err := fencing.ParseAnyToken(token.String()); err != nil && g.flaw != "takes any token" {
+		return err
+	}
+	if resource == "" || len(resource) > fencing.MaxResourceLen {
+		return fencing.ErrInvalidResource
+	}
+	g.mu.Lock()
+	unlock := sync.OnceFunc(g.mu.Unlock)
+	defer unlock()
+
+	key, n := g.key(resource, token), number(token)
+	before, known := g.marks[key]
+	if !known {
+		before[0] = g.floor
+	}
+	conflicting, after := max(before[0], before[1]), [2]fencing.Token{n, before[1]}
+	if _, reads := token.(shared); reads && g.flaw != "readers conflict" {
+		conflicting, after = before[0], [2]fencing.Token{before[0], max(before[1], n)}
+	}
+	if n < conflicting || n == conflicting && g.flaw == "refuses its own mark" {
+		return &fencing.StaleError{Resource: resource, Token: n, Mark: conflicting}
+	}
+	if g.flaw == "rounds" && n > 1e14 {
+		after[0] -= after[0] % 100
+	}
+	if writes || g.flaw != "guards the writes only" {
+		g.marks[key] = after
+	}
+	if g.flaw == "lets go after the check" {
+		unlock()
+	}
+	err := fn()
+	if err != nil && g.flaw == "rolls the mark back" {
+		g.marks[key] = before
+	}
+	return err
+}
+
+func (g *flawedGuard) subject() Subject {
+	g.marks = map[string][2]fencing.Token{}
+	return Subject{
+		Add: func(_ context.Context, resource string, token fencing.AnyToken, delta int64) (sum int64, err error) {
+			err = g.access(resource, token, delta != 0, func() error {
+				stored, _ := g.counters.LoadOrStore(resource, int64(0))
+				if sum = stored.(int64) + delta; delta != 0 {
+					time.Sleep(100 * time.Microsecond)
+					g.counters.Store(resource, sum)
+				}
+				return nil
+			})
+			return sum, err
+		},
+		Hold: func(_ context.Context, resource string, token fencing.AnyToken, fn func() error) error {
+			return g.access(resource, token, true, fn)
+		},
+		Retire: func(_ context.Context, floor fencing.Token) error {
+			if _, err := floor.MarshalText(); err != nil {
+				return err
+			}
+			g.mu.Lock()
+			defer g.mu.Unlock()
+			if g.flaw != "keeps no floor" {
+				g.floor = max(g.floor, floor)
+			}
+			for key, marks := range g.marks {
+				if max(marks[0], marks[1]) <= floor {
+					delete(g.marks, key)
+				}
+			}
+			return nil
+		},
+	}
+}
+
+func TestSoundGuardPasses(t *testing.T) {
+	Run(t, func(*testing.T) Subject { return new(flawedGuard).subject() })
+}
+
+func TestEveryRuleCatchesAFlaw(t *testing.T) {
+	catches := map[string][]string{
+		"LowerTokenIsRefused":        {"refuses its own mark"},
+		"ReadsRaiseTheMark":          {"guards the writes only"},
+		"SharedTokens":               {"readers conflict", "guards the writes only"},
+		"SlotsHaveTheirOwnMarks":     {"merges slots"},
+		"LargeTokensAreExact":        {"rounds"},
+		"NamesAreBytes":              {"folds case", "pads names", "truncates names"},
+		"BadInputChangesNothing":     {"takes any token"},
+		"RandomHistory":              {"readers conflict", "merges slots", "guards the writes only"},
+		"FirstUseRace":               {"lets go after the check"},
+		"OneTokenTakesTurns":         {"lets go after the check"},
+		"SuccessorWaitsForTheAccess": {"lets go after the check"},
+		"FailureKeepsTheMark":        {"rolls the mark back"},
+		"RetiredTokensStayOut":       {"keeps no floor"},
+		"RetireRacesWithAccess":      {"keeps no floor"},
+	}
+	for _, rule := range rules {
+		if len(catches[rule.name]) == 0 {
+			t.Errorf("no flaw tests %s", rule.name)
+		}
+		for _, flaw := range catches[rule.name] {
+			// A rule about races needs the scheduler's help, so it gets several tries.
+			caught := false
+			for try := 0; try < 20 && !caught; try++ {
+				caught = rule.check(t.Context(), (&flawedGuard{flaw: flaw}).subject()) != nil
+			}
+			if !caught {
+				t.Errorf("%s passes a guard that %s", rule.name, flaw)
+			}
+		}
+	}
+}

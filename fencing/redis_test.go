@@ -1,0 +1,281 @@
+package fencing_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/alicebob/miniredis/v2"
+	"github.com/gomodule/redigo/redis"
+
+	"github.com/quorumlock/quorumlock/fencing"
+	"github.com/quorumlock/quorumlock/fencing/fencingtest"
+	"github.com/quorumlock/quorumlock/internal/redisproc"
+	"github.com/quorumlock/quorumlock/internal/testenv"
+)
+
+type redisStore struct {
+	pool  *redis.Pool
+	guard *fencing.Redis
+}
+
+func connectRedis(t testing.TB, addr string, opts ...redis.DialOption) redisStore {
+	pool := &redis.Pool{MaxIdle: 10, DialContext: func(ctx context.Context) (redis.Conn, error) {
+		return redis.DialContext(ctx, "tcp", addr, opts...)
+	}}
+	t.Cleanup(func() { must(t, pool.Close()) })
+	return redisStore{pool, fencing.NewRedis(pool)}
+}
+
+func startRedis(t testing.TB, binary string, args ...string) *redisproc.Server {
+	server, err := redisproc.Start(redisproc.Config{Binary: binary, Args: args})
+	must(t, err)
+	t.Cleanup(func() { must(t, server.Close()) })
+	return server
+}
+
+func forEachRealRedis(t *testing.T, test func(*testing.T, *redisproc.Server, redisStore), args ...string) {
+	testenv.RedisServer(t)
+	for _, binary := range testenv.RedisServers(t) {
+		t.Run(filepath.Base(binary), func(t *testing.T) {
+			server := startRedis(t, binary, args...)
+			test(t, server, connectRedis(t, server.Addr()))
+		})
+	}
+}
+
+func forEachRedis(t *testing.T, test func(*testing.T, redisStore)) {
+	t.Run("miniredis", func(t *testing.T) { test(t, connectRedis(t, miniredis.RunT(t).Addr())) })
+	t.Run("real", func(t *testing.T) {
+		forEachRealRedis(t, func(t *testing.T, _ *redisproc.Server, s redisStore) { test(t, s) })
+	})
+}
+
+// call runs a command past the guard, and returns its reply as text.
+func (s redisStore) call(t testing.TB, name string, args ...any) string {
+	t.Helper()
+	conn := s.pool.Get()
+	defer conn.Close()
+	reply, err := conn.Do(name, args...)
+	must(t, err)
+	return show(reply)
+}
+
+func show(reply any) string {
+	switch reply := reply.(type) {
+	case []byte:
+		return string(reply)
+	case []any:
+		var parts []string
+		for _, part := range reply {
+			parts = append(parts, show(part))
+		}
+		return fmt.Sprint(parts)
+	}
+	return fmt.Sprint(reply)
+}
+
+var addScript = fencing.NewScript(`
+local sum = tonumber(redis.call('GET', KEYS[1]) or 0) + tonumber(ARGV[1])
+if ARGV[1] ~= '0' then redis.call('SET', KEYS[1], sum) end
+return sum -- ends in a comment`)
+
+func (s redisStore) addByScript(ctx context.Context, resource string, token fencing.AnyToken, delta int64) (int64, error) {
+	keys := []string{"data:" + resource}
+	switch token := token.(type) {
+	case fencing.SharedToken:
+		return redis.Int64(s.guard.EvalRead(ctx, resource, token, addScript, keys, delta))
+	case fencing.SlotToken:
+		return redis.Int64(s.guard.EvalSlot(ctx, resource, token, addScript, keys, delta))
+	}
+	return redis.Int64(s.guard.Eval(ctx, resource, token.(fencing.Token), addScript, keys, delta))
+}
+
+func (s redisStore) addByCommand(ctx context.Context, resource string, token fencing.AnyToken, delta int64) (_ int64, err error) {
+	var replies []any
+	command := fencing.Command{"INCRBY", "data:" + resource, delta}
+	switch token := token.(type) {
+	case fencing.Token:
+		replies, err = s.guard.Do(ctx, resource, token, command)
+	case fencing.SharedToken:
+		replies, err = s.guard.DoRead(ctx, resource, token, command)
+	case fencing.SlotToken:
+		replies, err = s.guard.DoSlot(ctx, resource, token, command)
+	}
+	if err != nil {
+		return 0, err
+	}
+	return redis.Int64(replies[0], nil)
+}
+
+func TestRedisConforms(t *testing.T) {
+	forEachRedis(t, func(t *testing.T, s redisStore) {
+		for name, subject := range map[string]fencingtest.Subject{
+			"script":   {Add: s.addByScript, Retire: s.guard.Retire},
+			"commands": {Add: s.addByCommand, Retire: s.guard.Retire},
+		} {
+			t.Run(name, func(t *testing.T) {
+				fencingtest.Run(t, func(t *testing.T) fencingtest.Subject {
+					s.call(t, "FLUSHALL")
+					s.call(t, "SCRIPT", "FLUSH")
+					return subject
+				})
+			})
+		}
+	})
+}
+
+func wantText(t testing.TB, err error, text string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), text) {
+		t.Fatalf("got error %v, want one that says %q", err, text)
+	}
+}
+
+func TestRedisCommands(t *testing.T) {
+	forEachRedis(t, func(t *testing.T, s redisStore) {
+		do := func(commands ...fencing.Command) ([]any, error) {
+			return s.guard.Do(t.Context(), "stock", 5, commands...)
+		}
+		replies, err := do(
+			fencing.Command{"GET", "missing"},
+			fencing.Command{"SET", "token", fencing.MaxToken},
+			fencing.Command{"SET", "text", "']] return 1 --\x00\xff"},
+			fencing.Command{"MGET", "token", "missing", "text"},
+		)
+		must(t, err)
+		wantEqual(t, "replies", show(replies), "[<nil> OK OK [9007199254740991 <nil> ']] return 1 --\x00\xff]]")
+
+		replies, err = do(fencing.Command{"INCR", "before"}, fencing.Command{"INCR", "text"}, fencing.Command{"INCR", "after"})
+		wantText(t, err, "command 2 of 3")
+		wantText(t, err, "not an integer")
+		wantEqual(t, "replies", show(replies), "[1]")
+		wantEqual(t, "keys", s.call(t, "MGET", "before", "after"), "[1 <nil>]")
+
+		replies, err = do(fencing.Command{"INCRBY", "token", 0}, fencing.Command{"INCRBY", "token", 2})
+		must(t, err)
+		wantEqual(t, "an exact reply", show(replies[0]), "9007199254740991")
+		_, err = redis.Int64(replies[1], nil)
+		wantText(t, err, "rounded")
+
+		longest := fencing.Command{"RPUSH", "list"}
+		for len(longest) < 4096 {
+			longest = append(longest, "x")
+		}
+		for _, bad := range []fencing.Command{{}, append(longest, "x")} {
+			_, err = do(fencing.Command{"INCR", "after"}, bad)
+			wantText(t, err, "nothing ran")
+		}
+		replies, err = do(longest, fencing.Command{"EXISTS", "after"})
+		must(t, err)
+		wantEqual(t, "replies", show(replies), "[4094 0]")
+	})
+}
+
+func TestRedisScripts(t *testing.T) {
+	forEachRedis(t, func(t *testing.T, s redisStore) {
+		for source, want := range map[string]string{
+			"return {#KEYS, #ARGV, KEYS[1], ARGV[2]}": "[1 2 key second]",
+			"":                    "<nil>",
+			"return {'stale', 9}": "[stale 9]",
+		} {
+			reply, err := s.guard.Eval(t.Context(), "stock", 5, fencing.NewScript(source), []string{"key"}, "first", "second")
+			must(t, err)
+			wantEqual(t, source, show(reply), want)
+		}
+		for i, source := range []string{"return redis.error_reply('ERR sold out')", "error('sold out')"} {
+			token := fencing.Token(10 + i)
+			_, err := s.guard.Eval(t.Context(), "stock", token, fencing.NewScript(source), nil)
+			wantText(t, err, "sold out")
+			_, err = s.guard.Do(t.Context(), "stock", token-1)
+			wantError(t, err, fencing.ErrStale)
+		}
+	})
+}
+
+func TestRedisEndedContextSendsNothing(t *testing.T) {
+	server := miniredis.RunT(t)
+	s := connectRedis(t, server.Addr())
+	s.call(t, "PING")
+	lost := errors.New("lease lost")
+	ctx, cancel := context.WithCancelCause(t.Context())
+	cancel(lost)
+	_, err := s.guard.Do(ctx, "stock", 5, fencing.Command{"INCR", "sold"})
+	wantError(t, err, lost)
+	wantEqual(t, "sold", s.call(t, "EXISTS", "sold"), "0")
+}
+
+func TestRedisRetireDeletesEveryPage(t *testing.T) {
+	forEachRealRedis(t, func(t *testing.T, _ *redisproc.Server, s redisStore) {
+		guard := fencing.NewRedis(s.pool, fencing.WithMarksKey("marks"))
+		for token := fencing.Token(1); token <= 2000; token++ {
+			_, err := guard.Do(t.Context(), fmt.Sprint("order:", token), token)
+			must(t, err)
+		}
+		must(t, guard.Retire(t.Context(), 1990))
+		wantEqual(t, "fields, with the floor's", s.call(t, "HLEN", "marks"), "11")
+		wantEqual(t, "keys", s.call(t, "KEYS", "*"), "[marks]")
+	})
+}
+
+func TestRedisRefusesWhereMarksCanBeEvicted(t *testing.T) {
+	forEachRealRedis(t, func(t *testing.T, server *redisproc.Server, s redisStore) {
+		for _, harmless := range [][2]string{{"0", "allkeys-lru"}, {"100mb", "volatile-lru"}, {"100mb", "noeviction"}} {
+			s.call(t, "CONFIG", "SET", "maxmemory", harmless[0], "maxmemory-policy", harmless[1])
+			_, err := s.guard.Do(t.Context(), harmless[1], 34)
+			must(t, err)
+		}
+
+		s.call(t, "CONFIG", "SET", "maxmemory-policy", "allkeys-random", "maxmemory", "1")
+		s.call(t, "PING")
+		wantEqual(t, "keys after eviction", s.call(t, "DBSIZE"), "0")
+		s.call(t, "CONFIG", "SET", "maxmemory", "100mb")
+		_, err := s.guard.Do(t.Context(), "noeviction", 33, fencing.Command{"INCR", "sold"})
+		wantError(t, err, fencing.ErrEviction)
+		wantText(t, err, "allkeys-random")
+
+		s.call(t, "ACL", "SETUSER", "app", "on", ">secret", "~*", "+@all", "-@dangerous")
+		limited := connectRedis(t, server.Addr(), redis.DialUsername("app"), redis.DialPassword("secret"))
+		_, err = limited.guard.Do(t.Context(), "noeviction", 33, fencing.Command{"INCR", "sold"})
+		wantError(t, err, fencing.ErrEviction)
+		wantText(t, err, "INFO")
+		wantEqual(t, "keys", s.call(t, "DBSIZE"), "0")
+	})
+}
+
+func TestRedisRunsNothingWithoutWritingTheMark(t *testing.T) {
+	forEachRealRedis(t, func(t *testing.T, _ *redisproc.Server, s redisStore) {
+		_, err := s.guard.Do(t.Context(), "stock", 5, fencing.Command{"SET", "stock", 10})
+		must(t, err)
+
+		s.call(t, "CONFIG", "SET", "maxmemory", "1")
+		_, err = s.guard.Do(t.Context(), "stock", 6, fencing.Command{"DEL", "stock"})
+		wantText(t, err, "OOM")
+		s.call(t, "CONFIG", "SET", "maxmemory", "0")
+		wantEqual(t, "stock", s.call(t, "GET", "stock"), "10")
+
+		// A replica of a primary that is frozen, so that it keeps its own data.
+		primary := startRedis(t, testenv.RedisServer(t))
+		if err := primary.Freeze(); errors.Is(err, errors.ErrUnsupported) {
+			t.Skip(err)
+		}
+		host, port, _ := strings.Cut(primary.Addr(), ":")
+		s.call(t, "REPLICAOF", host, port)
+		_, err = s.guard.Do(t.Context(), "stock", 5, fencing.Command{"GET", "stock"})
+		wantText(t, err, "READONLY")
+	})
+}
+
+func TestRedisMarksAreAsDurableAsTheData(t *testing.T) {
+	forEachRealRedis(t, func(t *testing.T, server *redisproc.Server, s redisStore) {
+		_, err := s.guard.Do(t.Context(), "stock", 34, fencing.Command{"GET", "stock"})
+		must(t, err)
+		must(t, server.Restart())
+		s = connectRedis(t, server.Addr())
+		_, err = s.guard.Do(t.Context(), "stock", 33, fencing.Command{"SET", "stock", 9})
+		wantError(t, err, fencing.ErrStale)
+	}, "--appendonly", "yes", "--appendfsync", "always")
+}

@@ -1,0 +1,236 @@
+package fencing_test
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/quorumlock/quorumlock/fencing"
+)
+
+func TestSQLFailureLeavesNoWrite(t *testing.T) {
+	forEachEngine(t, func(t *testing.T, s *sqlStore) {
+		failure := errors.New("out of stock")
+		ends := map[string]func(*sql.Tx) error{
+			"error": func(*sql.Tx) error { return failure },
+			"panic": func(*sql.Tx) error { panic(failure) },
+			"failed statement": func(tx *sql.Tx) error {
+				_, err := tx.ExecContext(t.Context(), "INSERT INTO "+s.data+" VALUES ('no amount', NULL)")
+				return errors.Join(failure, err)
+			},
+		}
+		for name, end := range ends {
+			err := func() (err error) {
+				defer func() {
+					if value := recover(); value != nil {
+						err = value.(error)
+					}
+				}()
+				return s.guard.Do(t.Context(), name, 5, func(tx *sql.Tx) error {
+					_, err := s.add(t.Context(), tx, name, 1)
+					must(t, err)
+					return end(tx)
+				})
+			}()
+			wantError(t, err, failure)
+			wantEqual(t, name+": rows", s.count(t, s.data), 0)
+			wantEqual(t, name+": connections in use", s.db.Stats().InUse, 0)
+			wantError(t, s.guard.Do(t.Context(), name, 4, noWork), fencing.ErrStale)
+		}
+	})
+}
+
+func TestSQLEndedContext(t *testing.T) {
+	forEachEngine(t, func(t *testing.T, s *sqlStore) {
+		lost := errors.New("lease lost")
+		for _, result := range []error{nil, sql.ErrNoRows} {
+			ctx, cancel := context.WithCancelCause(t.Context())
+			err := s.guard.Do(ctx, "stock", 5, func(tx *sql.Tx) error {
+				_, err := s.add(ctx, tx, "stock", 1)
+				must(t, err)
+				cancel(lost)
+				return result
+			})
+			wantError(t, err, lost)
+			wantError(t, err, context.Canceled)
+			if errors.Is(err, sql.ErrNoRows) {
+				t.Errorf("a read that left no mark was passed on: %v", err)
+			}
+			must(t, s.guard.Do(t.Context(), "stock", 6, noWork))
+			wantEqual(t, "rows", s.count(t, s.data), 0)
+			s.exec(t, "DELETE FROM "+s.marks)
+		}
+	})
+}
+
+// The caller needs the driver's error to know that it should try again.
+func TestSQLDeadlockInTheCallbackIsPassedOn(t *testing.T) {
+	s := mariaDB.newStore(t, mariaDB.open(t, mariaDB.dsn(t)), sql.LevelDefault)
+	must(t, s.guard.Do(t.Context(), "first", 1, noWork))
+	s.exec(t, "INSERT INTO "+s.data+" VALUES ('a', 0), ('b', 0)")
+	var halfWay sync.WaitGroup
+	halfWay.Add(2)
+	var group errgroup.Group
+	for _, order := range [][]string{{"a", "b"}, {"b", "a"}} {
+		group.Go(func() error {
+			return s.guard.Do(t.Context(), order[0], 1, func(tx *sql.Tx) error {
+				update := "UPDATE " + s.data + " SET amount = amount + 1 WHERE name = ?"
+				_, first := tx.ExecContext(t.Context(), update, order[0])
+				halfWay.Done()
+				halfWay.Wait()
+				_, second := tx.ExecContext(t.Context(), update, order[1])
+				return errors.Join(first, second)
+			})
+		})
+	}
+	if err := group.Wait(); !askedToRepeat(err) {
+		t.Fatalf("got %v, want the deadlock", err)
+	}
+}
+
+func TestSQLNestedCallGivesUp(t *testing.T) {
+	var group errgroup.Group
+	for _, e := range engines {
+		for _, connections := range []int{1, 2} {
+			db := e.open(t, e.dsn(t))
+			db.SetMaxOpenConns(connections)
+			s := e.newStore(t, db, sql.LevelDefault)
+			group.Go(func() error {
+				err := s.guard.Do(t.Context(), "stock", 5, func(*sql.Tx) error { return s.guard.Do(t.Context(), "stock", 5, noWork) })
+				if !errors.Is(err, fencing.ErrNested) {
+					return errors.Join(fmt.Errorf("%s, %d connections: want ErrNested", e.name, connections), err)
+				}
+				return s.guard.Do(t.Context(), "stock", 5, func(tx *sql.Tx) error { return s.guard.Check(t.Context(), tx, "stock", 5) })
+			})
+		}
+	}
+	must(t, group.Wait())
+}
+
+// A gap lock, or a lock on the floor, would let one paused holder stop the others.
+func TestSQLOpenAccessBlocksNoOtherResource(t *testing.T) {
+	forEachServerLevel(t, func(t *testing.T, s *sqlStore) {
+		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+		defer cancel()
+		must(t, s.guard.Do(ctx, "z", 1, noWork))
+		for _, resource := range []string{"m", "l", "n", "a", "floor", "z"} {
+			must(t, s.guard.Check(ctx, s.begin(t), resource, 1))
+		}
+		must(t, s.guard.CheckSlot(ctx, s.begin(t), "m", fencing.SlotToken{Token: 1}))
+	})
+}
+
+// In MySQL those who waited for the first row deadlock when it goes.
+func TestSQLFirstUseSurvivesARollback(t *testing.T) {
+	forEachServerLevel(t, func(t *testing.T, s *sqlStore) {
+		first := s.begin(t)
+		must(t, s.guard.Check(t.Context(), first, "stock", 5))
+		var group errgroup.Group
+		for range 4 {
+			group.Go(func() error { return s.guard.Do(t.Context(), "stock", 5, noWork) })
+		}
+		time.Sleep(50 * time.Millisecond) // long enough, most times, for them to queue
+		must(t, first.Rollback())
+		must(t, group.Wait())
+	})
+}
+
+func TestSQLOldSnapshotCannotMissAMark(t *testing.T) {
+	for _, retire := range []bool{false, true} {
+		t.Run(fmt.Sprint("retired=", retire), func(t *testing.T) {
+			forEachServerLevel(t, func(t *testing.T, s *sqlStore) {
+				must(t, s.guard.Do(t.Context(), "first", 1, noWork))
+				old := s.begin(t)
+				_, err := s.add(t.Context(), old, "starts the snapshot", 0)
+				must(t, err)
+				must(t, s.guard.Do(t.Context(), "stock", 34, noWork))
+				if retire {
+					must(t, s.guard.Retire(t.Context(), 34))
+				}
+				if err := s.guard.Check(t.Context(), old, "stock", 33); !askedToRepeat(err) {
+					wantError(t, err, fencing.ErrStale)
+				}
+			})
+		})
+	}
+}
+
+func TestPostgresOldSnapshotCannotMissARetiredAccess(t *testing.T) {
+	s := postgres.newStore(t, postgres.open(t, postgres.dsn(t)), sql.LevelRepeatableRead)
+	must(t, s.guard.Retire(t.Context(), 33))
+	old := s.begin(t)
+	must(t, s.guard.Check(t.Context(), old, "starts the snapshot", 34))
+	must(t, s.guard.Do(t.Context(), "stock", 33, noWork))
+	must(t, s.guard.Retire(t.Context(), 33))
+	if err := s.guard.Check(t.Context(), old, "stock", 34); !askedToRepeat(err) {
+		t.Fatalf("got %v, want a serialization failure", err)
+	}
+}
+
+func TestSQLCommitAfterARefusalKeepsTheFloor(t *testing.T) {
+	forEachEngine(t, func(t *testing.T, s *sqlStore) {
+		must(t, s.guard.Retire(t.Context(), 34))
+		tx := s.begin(t)
+		wantError(t, s.guard.Check(t.Context(), tx, "stock", 33), fencing.ErrStale)
+		must(t, tx.Commit())
+		wantError(t, s.guard.Do(t.Context(), "stock", 33, noWork), fencing.ErrStale)
+	})
+}
+
+func TestSQLRetireDeletesEveryPage(t *testing.T) {
+	forEachEngine(t, func(t *testing.T, s *sqlStore) {
+		tx := s.begin(t)
+		for i := range 600 {
+			must(t, s.guard.Check(t.Context(), tx, fmt.Sprint("order:", i), fencing.Token(i+1)))
+			must(t, s.guard.CheckSlot(t.Context(), tx, "\x00", fencing.SlotToken{Slot: i, Token: 1}))
+		}
+		must(t, s.guard.Check(t.Context(), tx, strings.Repeat("\xff", fencing.MaxResourceLen), 1))
+		must(t, tx.Commit())
+		must(t, s.guard.Retire(t.Context(), 590))
+		wantEqual(t, "rows, with the floor's", s.count(t, s.marks), 11)
+	})
+}
+
+func TestSQLMigrateAtOnce(t *testing.T) {
+	forEachEngine(t, func(t *testing.T, s *sqlStore) {
+		schema := map[*engine]string{postgres: "public", mariaDB: "test", sqlite: "main"}[s.engine]
+		for _, table := range []string{s.marks + "_a", schema + "." + s.marks + "_b", s.marks + "\"`; DROP TABLE x --"} {
+			guard := fencing.NewSQL(s.db, s.dialect, fencing.WithTable(table))
+			if err := guard.Do(t.Context(), "stock", 5, noWork); err == nil {
+				t.Fatal("an access with no table of marks was accepted")
+			}
+			var group errgroup.Group
+			for range 6 {
+				group.Go(func() error { return guard.Migrate(t.Context()) })
+			}
+			must(t, group.Wait())
+			must(t, guard.Do(t.Context(), "stock", 5, noWork))
+			must(t, guard.Migrate(t.Context()))
+			wantError(t, guard.Do(t.Context(), "stock", 4, noWork), fencing.ErrStale)
+		}
+	})
+}
+
+func TestTokenInSQL(t *testing.T) {
+	forEachEngine(t, func(t *testing.T, s *sqlStore) {
+		insert := s.bind("INSERT INTO " + s.data + " VALUES ('token', $1)")
+		_, err := s.db.ExecContext(t.Context(), insert, fencing.Token(0))
+		wantError(t, err, fencing.ErrInvalidToken)
+		s.exec(t, insert, fencing.MaxToken)
+		var token fencing.Token
+		for _, column := range []string{"amount", "'9007199254740991'"} {
+			must(t, s.db.QueryRowContext(t.Context(), "SELECT "+column+" FROM "+s.data).Scan(&token))
+			wantEqual(t, column, token, fencing.MaxToken)
+		}
+		for _, column := range []string{"amount + 1", "0", "-1", "NULL", "1.5"} {
+			wantError(t, s.db.QueryRowContext(t.Context(), "SELECT "+column+" FROM "+s.data).Scan(&token), fencing.ErrInvalidToken)
+		}
+	})
+}

@@ -1,0 +1,130 @@
+package fencing_test
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"path/filepath"
+	"testing"
+
+	"github.com/go-sql-driver/mysql"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/quorumlock/quorumlock/fencing"
+	"github.com/quorumlock/quorumlock/fencing/fencingtest"
+)
+
+type sqlAccess func(ctx context.Context, resource string, token fencing.AnyToken, fn func(*sql.Tx) error) error
+
+func (s *sqlStore) subject(access sqlAccess) fencingtest.Subject {
+	return fencingtest.Subject{
+		Add: func(ctx context.Context, resource string, token fencing.AnyToken, delta int64) (sum int64, err error) {
+			err = access(ctx, resource, token, func(tx *sql.Tx) (err error) {
+				sum, err = s.add(ctx, tx, resource, delta)
+				return err
+			})
+			return sum, err
+		},
+		Retire: s.guard.Retire,
+	}
+}
+
+func (s *sqlStore) do(ctx context.Context, resource string, token fencing.AnyToken, fn func(*sql.Tx) error) error {
+	switch token := token.(type) {
+	case fencing.SharedToken:
+		return s.guard.DoRead(ctx, resource, token, fn)
+	case fencing.SlotToken:
+		return s.guard.DoSlot(ctx, resource, token, fn)
+	}
+	return s.guard.Do(ctx, resource, token.(fencing.Token), fn)
+}
+
+// join repeats a transaction that the database asks to have repeated, as the
+// owner of any transaction must.
+func (s *sqlStore) join(ctx context.Context, resource string, token fencing.AnyToken, fn func(*sql.Tx) error) error {
+	for {
+		if err := s.joinOnce(ctx, resource, token, fn); !askedToRepeat(err) {
+			return err
+		}
+	}
+}
+
+func askedToRepeat(err error) bool {
+	var postgresError *pgconn.PgError
+	var mysqlError *mysql.MySQLError
+	return errors.As(err, &postgresError) && postgresError.Code == "40001" ||
+		errors.As(err, &mysqlError) && string(mysqlError.SQLState[:]) == "40001"
+}
+
+func (s *sqlStore) joinOnce(ctx context.Context, resource string, token fencing.AnyToken, fn func(*sql.Tx) error) error {
+	tx, err := s.db.BeginTx(ctx, &sql.TxOptions{Isolation: s.level})
+	if err != nil {
+		return err
+	}
+	switch token := token.(type) {
+	case fencing.Token:
+		err = s.guard.Check(ctx, tx, resource, token)
+	case fencing.SharedToken:
+		err = s.guard.CheckRead(ctx, tx, resource, token)
+	case fencing.SlotToken:
+		err = s.guard.CheckSlot(ctx, tx, resource, token)
+	}
+	if err == nil {
+		err = fn(tx)
+	}
+	if err != nil {
+		return errors.Join(err, tx.Rollback())
+	}
+	return tx.Commit()
+}
+
+func conformsThroughDo(t *testing.T, e *engine, dsn string, level sql.IsolationLevel) {
+	db := e.open(t, dsn)
+	fencingtest.Run(t, func(t *testing.T) fencingtest.Subject {
+		s := e.newStore(t, db, level)
+		subject := s.subject(s.do)
+		subject.Hold = func(ctx context.Context, resource string, token fencing.AnyToken, fn func() error) error {
+			return s.do(ctx, resource, token, func(*sql.Tx) error { return fn() })
+		}
+		return subject
+	})
+}
+
+func TestSQLDoConforms(t *testing.T) {
+	for _, e := range engines {
+		for _, level := range e.levels {
+			t.Run(e.name+"/"+level.String(), func(t *testing.T) { conformsThroughDo(t, e, e.dsn(t), level) })
+		}
+	}
+}
+
+func TestSQLCheckConforms(t *testing.T) {
+	for _, e := range engines {
+		for _, level := range e.levels {
+			t.Run(e.name+"/"+level.String(), func(t *testing.T) {
+				dsn := e.dsn(t)
+				if e == sqlite {
+					dsn += "&_pragma=busy_timeout(30000)"
+				}
+				db := e.open(t, dsn)
+				fencingtest.Run(t, func(t *testing.T) fencingtest.Subject {
+					s := e.newStore(t, db, level)
+					return s.subject(s.join)
+				})
+			})
+		}
+	}
+}
+
+func TestSQLConformsUnderDriverSettings(t *testing.T) {
+	t.Run("MariaDB found rows, client-side parameters, lax mode", func(t *testing.T) {
+		conformsThroughDo(t, mariaDB, mariaDB.dsn(t)+"&clientFoundRows=true&interpolateParams=true&sql_mode=%27%27", sql.LevelDefault)
+	})
+	t.Run("Postgres simple protocol", func(t *testing.T) {
+		conformsThroughDo(t, postgres, postgres.dsn(t)+"&default_query_exec_mode=simple_protocol", sql.LevelDefault)
+	})
+	t.Run("SQLite rollback journal", func(t *testing.T) {
+		dsn := filepath.Join(t.TempDir(), "data.db") + "?_pragma=synchronous(off)&_pragma=busy_timeout(30000)"
+		conformsThroughDo(t, sqlite, dsn, sql.LevelDefault)
+	})
+}

@@ -1,0 +1,151 @@
+package fencing_test
+
+import (
+	"context"
+	"crypto/sha256"
+	"database/sql"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"sync/atomic"
+	"testing"
+
+	_ "github.com/go-sql-driver/mysql"
+	_ "github.com/jackc/pgx/v5/stdlib"
+	_ "modernc.org/sqlite"
+
+	"github.com/quorumlock/quorumlock/fencing"
+	"github.com/quorumlock/quorumlock/internal/sqltest"
+	"github.com/quorumlock/quorumlock/internal/testenv"
+)
+
+// An engine is a kind of database. Its tests share one server.
+type engine struct {
+	name, driver string
+	dialect      fencing.Dialect
+	levels       []sql.IsolationLevel
+	start        func() (*sqltest.Server, error) // nil for SQLite
+	server       *sqltest.Server
+}
+
+var (
+	allLevels = []sql.IsolationLevel{sql.LevelReadUncommitted, sql.LevelReadCommitted, sql.LevelRepeatableRead, sql.LevelSerializable}
+
+	postgres = &engine{name: "Postgres", driver: "pgx", dialect: fencing.Postgres, levels: allLevels, start: sqltest.StartPostgres}
+	mariaDB  = &engine{name: "MariaDB", driver: "mysql", dialect: fencing.MySQL, levels: allLevels, start: sqltest.StartMariaDB}
+	sqlite   = &engine{name: "SQLite", driver: "sqlite", dialect: fencing.SQLite, levels: []sql.IsolationLevel{sql.LevelDefault}}
+	engines  = []*engine{postgres, mariaDB, sqlite}
+
+	tableCount atomic.Int64
+)
+
+func stopSQLServers() (err error) {
+	for _, e := range engines {
+		if e.server != nil {
+			err = errors.Join(err, e.server.Close())
+		}
+	}
+	return err
+}
+
+func (e *engine) dsn(t testing.TB) string {
+	if e.start == nil {
+		return filepath.Join(t.TempDir(), "data.db") + "?_pragma=synchronous(off)&_pragma=journal_mode(wal)"
+	}
+	if e.server == nil {
+		var err error
+		if e.server, err = e.start(); errors.Is(err, sqltest.ErrNotInstalled) {
+			testenv.Missing(t, e.name)
+		}
+		must(t, err)
+	}
+	return e.server.DSN
+}
+
+func (e *engine) open(t testing.TB, dsn string) *sql.DB {
+	db, err := sql.Open(e.driver, dsn)
+	must(t, err)
+	db.SetMaxIdleConns(10)
+	t.Cleanup(func() { must(t, db.Close()) })
+	return db
+}
+
+// sqlStore is a table of counters and a guard with a new table of marks.
+type sqlStore struct {
+	*engine
+	db          *sql.DB
+	guard       *fencing.SQL
+	level       sql.IsolationLevel
+	data, marks string
+}
+
+func (e *engine) newStore(t testing.TB, db *sql.DB, level sql.IsolationLevel) *sqlStore {
+	n := tableCount.Add(1)
+	s := &sqlStore{engine: e, db: db, level: level, data: fmt.Sprint("data_", n), marks: fmt.Sprint("marks_", n)}
+	s.guard = fencing.NewSQL(db, e.dialect, fencing.WithTable(s.marks), fencing.WithIsolation(level))
+	s.exec(t, s.guard.Schema())
+	s.exec(t, "CREATE TABLE "+s.data+" (name VARCHAR(64) PRIMARY KEY, amount BIGINT NOT NULL)")
+	return s
+}
+
+func forEachEngine(t *testing.T, test func(*testing.T, *sqlStore)) {
+	for _, e := range engines {
+		t.Run(e.name, func(t *testing.T) { test(t, e.newStore(t, e.open(t, e.dsn(t)), sql.LevelDefault)) })
+	}
+}
+
+func forEachServerLevel(t *testing.T, test func(*testing.T, *sqlStore)) {
+	for _, e := range []*engine{postgres, mariaDB} {
+		for _, level := range e.levels {
+			t.Run(e.name+"/"+level.String(), func(t *testing.T) { test(t, e.newStore(t, e.open(t, e.dsn(t)), level)) })
+		}
+	}
+}
+
+func (s *sqlStore) exec(t testing.TB, query string, args ...any) {
+	t.Helper()
+	_, err := s.db.ExecContext(t.Context(), query, args...)
+	must(t, err)
+}
+
+func (s *sqlStore) count(t testing.TB, table string) (rows int) {
+	t.Helper()
+	must(t, s.db.QueryRowContext(t.Context(), "SELECT COUNT(*) FROM "+table).Scan(&rows))
+	return rows
+}
+
+func (s *sqlStore) begin(t testing.TB) *sql.Tx {
+	t.Helper()
+	tx, err := s.db.BeginTx(t.Context(), &sql.TxOptions{Isolation: s.level})
+	must(t, err)
+	t.Cleanup(func() { _ = tx.Rollback() })
+	return tx
+}
+
+// add reads a counter with no lock of its own, then writes it.
+func (s *sqlStore) add(ctx context.Context, tx *sql.Tx, resource string, delta int64) (int64, error) {
+	name := fmt.Sprintf("'%x'", sha256.Sum256([]byte(resource)))
+	var amount int64
+	err := tx.QueryRowContext(ctx, "SELECT amount FROM "+s.data+" WHERE name = "+name).Scan(&amount)
+	write := fmt.Sprintf("UPDATE %s SET amount = %d WHERE name = %s", s.data, amount+delta, name)
+	if errors.Is(err, sql.ErrNoRows) {
+		write, err = fmt.Sprintf("INSERT INTO %s VALUES (%s, %d)", s.data, name, delta), nil
+	}
+	if err == nil && delta != 0 {
+		_, err = tx.ExecContext(ctx, write)
+	}
+	return amount + delta, err
+}
+
+func noWork(*sql.Tx) error { return nil }
+
+var numberedParameter = regexp.MustCompile(`\$\d`)
+
+// bind rewrites $1, $2 and so on, each used once and in order, for the engine.
+func (e *engine) bind(query string) string {
+	if e == postgres {
+		return query
+	}
+	return numberedParameter.ReplaceAllString(query, "?")
+}
