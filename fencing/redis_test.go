@@ -54,12 +54,19 @@ func forEachRedis(t *testing.T, test func(*testing.T, redisStore)) {
 	})
 }
 
+func (s redisStore) unguarded(ctx context.Context, name string, args ...any) (any, error) {
+	conn, err := s.pool.GetContext(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	return redis.DoContext(conn, ctx, name, args...)
+}
+
 // call runs a command past the guard, and returns its reply as text.
 func (s redisStore) call(t testing.TB, name string, args ...any) string {
 	t.Helper()
-	conn := s.pool.Get()
-	defer conn.Close()
-	reply, err := conn.Do(name, args...)
+	reply, err := s.unguarded(t.Context(), name, args...)
 	must(t, err)
 	return show(reply)
 }

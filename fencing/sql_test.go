@@ -198,6 +198,54 @@ func TestSQLRetireDeletesEveryPage(t *testing.T) {
 	})
 }
 
+// The server's own timeout is what frees a resource from a holder that
+// stopped inside its transaction.
+func TestSQLIdleTimeoutEndsAStoppedAccess(t *testing.T) {
+	for e, setting := range map[*engine]string{postgres: "&idle_in_transaction_session_timeout=1000", mariaDB: "&idle_transaction_timeout=1"} {
+		t.Run(e.name, func(t *testing.T) {
+			s := e.newStore(t, e.open(t, e.dsn(t)), sql.LevelDefault)
+			stopped := fencing.NewSQL(e.open(t, e.dsn(t)+setting), e.dialect, fencing.WithTable(s.marks))
+			err := stopped.Do(t.Context(), "stock", 33, func(tx *sql.Tx) error {
+				_, err := s.add(t.Context(), tx, "stock", 1)
+				must(t, err)
+				var successor errgroup.Group
+				successor.Go(func() error { return s.guard.Do(t.Context(), "stock", 34, noWork) })
+				must(t, successor.Wait())
+				return nil
+			})
+			wantText(t, err, "commit")
+			wantEqual(t, "rows", s.count(t, s.data), 0)
+		})
+	}
+}
+
+type countingTx struct {
+	*sql.Tx
+	statements int
+}
+
+func (tx *countingTx) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
+	tx.statements++
+	return tx.Tx.ExecContext(ctx, query, args...)
+}
+
+func (tx *countingTx) QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row {
+	tx.statements++
+	return tx.Tx.QueryRowContext(ctx, query, args...)
+}
+
+func TestSQLCheckIsOneStatement(t *testing.T) {
+	forEachEngine(t, func(t *testing.T, s *sqlStore) {
+		firstUse := map[*engine]int{postgres: 2, mariaDB: 4, sqlite: 2}[s.engine]
+		for i, want := range []int{firstUse, 1, 1} {
+			tx := &countingTx{Tx: s.begin(t)}
+			must(t, s.guard.Check(t.Context(), tx, "stock", fencing.Token(5+i/2)))
+			must(t, tx.Commit())
+			wantEqual(t, "statements", tx.statements, want)
+		}
+	})
+}
+
 func TestSQLMigrateAtOnce(t *testing.T) {
 	forEachEngine(t, func(t *testing.T, s *sqlStore) {
 		schema := map[*engine]string{postgres: "public", mariaDB: "test", sqlite: "main"}[s.engine]

@@ -120,6 +120,14 @@ func TestSQLConformsUnderDriverSettings(t *testing.T) {
 	t.Run("MariaDB found rows, client-side parameters, lax mode", func(t *testing.T) {
 		conformsThroughDo(t, mariaDB, mariaDB.dsn(t)+"&clientFoundRows=true&interpolateParams=true&sql_mode=%27%27", sql.LevelDefault)
 	})
+	t.Run("MariaDB snapshot isolation", func(t *testing.T) { // the default from 11.6
+		var name, value string
+		row := mariaDB.open(t, mariaDB.dsn(t)).QueryRowContext(t.Context(), "SHOW VARIABLES LIKE 'innodb_snapshot_isolation'")
+		if errors.Is(row.Scan(&name, &value), sql.ErrNoRows) {
+			t.Skip("this MariaDB is too old")
+		}
+		conformsThroughDo(t, mariaDB, mariaDB.dsn(t)+"&innodb_snapshot_isolation=1", sql.LevelRepeatableRead)
+	})
 	t.Run("Postgres simple protocol", func(t *testing.T) {
 		conformsThroughDo(t, postgres, postgres.dsn(t)+"&default_query_exec_mode=simple_protocol", sql.LevelDefault)
 	})

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"regexp"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -26,7 +27,9 @@ type engine struct {
 	dialect      fencing.Dialect
 	levels       []sql.IsolationLevel
 	start        func() (*sqltest.Server, error) // nil for SQLite
-	server       *sqltest.Server
+
+	mu     sync.Mutex
+	server *sqltest.Server
 }
 
 var (
@@ -53,6 +56,8 @@ func (e *engine) dsn(t testing.TB) string {
 	if e.start == nil {
 		return filepath.Join(t.TempDir(), "data.db") + "?_pragma=synchronous(off)&_pragma=journal_mode(wal)"
 	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
 	if e.server == nil {
 		var err error
 		if e.server, err = e.start(); errors.Is(err, sqltest.ErrNotInstalled) {
@@ -148,4 +153,15 @@ func (e *engine) bind(query string) string {
 		return query
 	}
 	return numberedParameter.ReplaceAllString(query, "?")
+}
+
+func (s *sqlStore) unguarded(ctx context.Context, fn func(*sql.Tx) error) error {
+	tx, err := s.db.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	if err := fn(tx); err != nil {
+		return errors.Join(err, tx.Rollback())
+	}
+	return tx.Commit()
 }
