@@ -101,7 +101,7 @@ func (g *SQL) do(ctx context.Context, c claim, fn func(*sql.Tx) error) error {
 	returned := false
 	defer func() {
 		if !returned {
-			_ = keepOnlyMark(ctx, tx, errors.New("panic")) // the panic is the report
+			_ = g.keepOnlyMark(ctx, tx, errors.New("panic")) // the panic is the report
 		}
 	}()
 	if err = ctx.Err(); err == nil {
@@ -109,7 +109,7 @@ func (g *SQL) do(ctx context.Context, c claim, fn func(*sql.Tx) error) error {
 	}
 	returned = true
 	if err != nil {
-		return keepOnlyMark(ctx, tx, err)
+		return g.keepOnlyMark(ctx, tx, err)
 	}
 	if err := tx.Commit(); err != nil {
 		return fmt.Errorf("fencing: commit: %w", withCause(ctx, err))
@@ -137,19 +137,18 @@ func (g *SQL) enter(ctx context.Context, c claim) (tx *sql.Tx, err error) {
 // keepOnlyMark ends the transaction of a callback that failed. Unless the mark
 // commits, the failure is quoted and not wrapped, so that the caller does not
 // act on a read that nothing protects.
-func keepOnlyMark(ctx context.Context, tx *sql.Tx, failure error) error {
+func (g *SQL) keepOnlyMark(ctx context.Context, tx *sql.Tx, failure error) error {
 	_, err := tx.ExecContext(ctx, "ROLLBACK TO SAVEPOINT quorumlock_marked")
 	if err == nil {
 		err = tx.Commit()
-	} else if tx.Rollback() == nil && ctx.Err() == nil {
-		// The connection works but the savepoint is gone: the database undid the
-		// whole transaction, as MySQL does on deadlock, and failure says so.
+	} else {
+		_ = tx.Rollback() // err says more
+	}
+	// A lost race is no read: it tells the caller to start again.
+	if err == nil || g.dialect.lostRace(failure) {
 		return failure
 	}
-	if err != nil {
-		return fmt.Errorf("fencing: the callback failed (%s) and its transaction ended: %w", failure.Error(), withCause(ctx, err))
-	}
-	return failure
+	return fmt.Errorf("fencing: the callback failed (%s) and the mark could not be kept: %w", failure.Error(), withCause(ctx, err))
 }
 
 // withCause adds the reason that ctx ended, such as a lost lease, which

@@ -70,6 +70,23 @@ func TestSQLEndedContext(t *testing.T) {
 	})
 }
 
+// Open rows keep most drivers from returning to the savepoint.
+func TestSQLFailureIsPassedOnOnlyWithItsMark(t *testing.T) {
+	forEachEngine(t, func(t *testing.T, s *sqlStore) {
+		exists := errors.New("already exists")
+		err := s.guard.Do(t.Context(), "stock", 5, func(tx *sql.Tx) error {
+			rows, err := tx.QueryContext(t.Context(), "SELECT 1 UNION SELECT 2")
+			must(t, err)
+			wantEqual(t, "has a row", rows.Next(), true)
+			return errors.Join(exists, rows.Err())
+		})
+		wantText(t, err, exists.Error())
+		marked := errors.Is(s.guard.Do(t.Context(), "stock", 4, noWork), fencing.ErrStale)
+		wantEqual(t, "the error is passed on", errors.Is(err, exists), marked)
+		must(t, s.guard.Do(t.Context(), "stock", 5, noWork))
+	})
+}
+
 // The caller needs the driver's error to know that it should try again.
 func TestSQLDeadlockInTheCallbackIsPassedOn(t *testing.T) {
 	s := mariaDB.newStore(t, mariaDB.open(t, mariaDB.dsn(t)), sql.LevelDefault)
