@@ -72,8 +72,8 @@ func (c *Checker) checkUpdates(r *resource, steps []step) {
 
 func overwrite(saw, erased, write *step) Violation {
 	return Violation{write.At, write.grant.Lock, fmt.Sprintf(
-		"At %s, %s saw %d. Others then updated it, last %s to %d at %s. At %s the first wrote %d, which was accepted and erased their work.",
-		seconds(saw.At), write.grant.holder(), saw.Value, erased.grant.holder(), erased.Value, seconds(erased.At), seconds(write.At), write.Value),
+		"At %s, %s saw %d. By %s other holders had brought it to %d. At %s client %d wrote %d, which was accepted and erased their updates.",
+		seconds(saw.At), write.grant.holder(), saw.Value, seconds(erased.At), erased.Value, seconds(write.At), write.grant.Client, write.Value),
 		[]Grant{*write.grant, *erased.grant}}
 }
 
@@ -83,7 +83,7 @@ func (c *Checker) judgeUpdates() Property {
 	case c.overwrites.count > 0:
 		return Property{Updates, Violated, fmt.Sprintf("%s of %s lost to %s",
 			number(t.LostUpdates), plural(t.Updates, "acknowledged update"), plural(c.overwrites.count, "stale write")), c.overwrites.kept}
-	case t.Updates == 0 && t.RefusedWrites > 0:
+	case t.Updates == 0 && t.RefusedWrites > 0 && c.sections > 0:
 		return Property{Updates, Inconclusive, "no write was accepted", nil}
 	case t.Updates == 0:
 		return Property{Updates, NotApplicable, "the workload wrote nothing to the run's store", nil}

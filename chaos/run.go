@@ -1,0 +1,147 @@
+package chaos
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/quorumlock/quorumlock/chaos/cluster"
+	"github.com/quorumlock/quorumlock/chaos/history"
+	"github.com/quorumlock/quorumlock/fencing"
+)
+
+// Run does one experiment, and cleans up after it. An error means that it could
+// not be done; what it showed about the lock is in the Result.
+func Run(ctx context.Context, config Config) (result *Result, err error) {
+	config = config.withDefaults()
+	if err := config.validate(); err != nil {
+		return nil, err
+	}
+	config.Cluster.Faketime = config.Cluster.Faketime || config.jumpsNodeClocks()
+	nodes, err := cluster.Start(config.Cluster)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, nodes.Close()) }()
+	config.Cluster.Nodes = len(nodes.Addrs())
+	scenario, err := config.scenario()
+	if err != nil {
+		return nil, err
+	}
+
+	r := newRun(config, nodes)
+	defer func() { err = errors.Join(err, r.disconnect()) }()
+	if err := r.connect(ctx); err != nil {
+		return nil, fmt.Errorf("setting up %s: %w", config.Subject.Name(), err)
+	}
+	if err := r.drive(ctx, scenario); err != nil {
+		return nil, err
+	}
+	return r.judge(ctx), nil
+}
+
+type run struct {
+	config    Config
+	cluster   *cluster.Cluster
+	processes []*cluster.Client
+	lockers   []Locker
+	locks     []*lock
+	callers   []*caller
+	guard     fencing.Guard
+	recorder  *recorder
+
+	began      time.Time
+	healed     atomic.Int64 // as a time.Duration; zero until then
+	faults     []*history.Fault
+	ambushes   chan *ambush
+	nodeClaims []*semaphore.Weighted
+
+	pausing sync.Mutex
+	pauses  map[int]int // by client
+}
+
+func newRun(config Config, nodes *cluster.Cluster) *run {
+	r := &run{config: config, cluster: nodes, ambushes: make(chan *ambush), pauses: map[int]int{}}
+	for range config.Cluster.Nodes {
+		r.nodeClaims = append(r.nodeClaims, semaphore.NewWeighted(1))
+	}
+	for _, workload := range config.Workloads {
+		for index := range config.Locks {
+			name := workload.Name
+			if config.Locks > 1 {
+				name = fmt.Sprintf("%s:%d", name, index+1)
+			}
+			r.locks = append(r.locks, newLock(name, workload))
+		}
+	}
+	r.recorder = newRecorder(len(r.locks))
+	return r
+}
+
+func (r *run) connect(ctx context.Context) error {
+	describe := func(client *cluster.Client) Process {
+		return Process{Addrs: r.cluster.Addrs(), Dial: client.Dial, Now: client.Now, TTL: r.config.TTL}
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	if err := r.config.Subject.Prepare(ctx, describe(r.cluster.NewClient())); err != nil {
+		return err
+	}
+	seeds := rand.New(rand.NewPCG(r.config.Seed, 0))
+	for client := range r.config.Clients {
+		process := r.cluster.NewClient()
+		locker, err := r.config.Subject.Connect(describe(process))
+		if err != nil {
+			return err
+		}
+		r.processes, r.lockers = append(r.processes, process), append(r.lockers, locker)
+		for _, lock := range r.locks {
+			r.callers = append(r.callers, &caller{
+				Caller: history.Caller{Client: client, Lock: lock.name},
+				run:    r, lock: lock, process: process, locker: locker, rand: rand.New(rand.NewPCG(seeds.Uint64(), 0)),
+			})
+		}
+	}
+	return nil
+}
+
+func (r *run) disconnect() error {
+	var errs []error
+	for _, locker := range r.lockers {
+		errs = append(errs, locker.Close())
+	}
+	return errors.Join(errs...)
+}
+
+// drive runs the callers through the faults, and on until each has resumed.
+func (r *run) drive(ctx context.Context, scenario []Fault) error {
+	calling, stop := context.WithCancel(ctx)
+	defer stop()
+	r.began = time.Now()
+	var callers sync.WaitGroup
+	for _, caller := range r.callers {
+		callers.Go(func() { caller.loop(calling) })
+	}
+	err := r.injectAll(ctx, scenario)
+	if err != nil || ctx.Err() != nil {
+		stop()
+	} else {
+		r.healed.Store(int64(r.elapsed()))
+		r.report("all faults healed; waiting for every caller to resume")
+		defer time.AfterFunc(r.config.RecoveryLimit, stop).Stop()
+	}
+	callers.Wait()
+	return errors.Join(err, context.Cause(ctx))
+}
+
+func (r *run) elapsed() time.Duration { return time.Since(r.began) }
+
+func (r *run) report(event string) {
+	r.config.Progress(Progress{Elapsed: r.elapsed(), Grants: int(r.recorder.grants.Load()), Faults: len(r.faults), Event: event})
+}
