@@ -1,0 +1,54 @@
+-- Waiters are a sorted set of tickets, "time:client:mode", in byte order, with
+-- each ticket's expiry in a hash beside it. Safety never depends on them.
+
+local QUEUE, TICKET_LIFE = META .. ':queue:', 3000
+
+local function enqueue(key, ticket)
+  local order, expiries = QUEUE .. key, META .. ':alive:' .. key
+  call('ZADD', order, 0, ticket)
+  call('PEXPIRE', order, TICKET_LIFE)
+  call('HSET', expiries, ticket, now + TICKET_LIFE)
+  call('PEXPIRE', expiries, TICKET_LIFE)
+end
+
+local function dequeue(key, ticket)
+  call('ZREM', QUEUE .. key, ticket)
+  call('HDEL', META .. ':alive:' .. key, ticket)
+end
+
+-- Iterates over the live tickets before the bound, as ticket, ms left, client, mode.
+local function waiters(key, bound)
+  return function(_, last)
+    while true do
+      local ticket = call('ZRANGEBYLEX', QUEUE .. key, last and '(' .. last or '-', bound, 'LIMIT', 0, 1)[1]
+      if not ticket then return end
+      local left = (tonumber(call('HGET', META .. ':alive:' .. key, ticket)) or 0) - now
+      if left > 0 and left <= TICKET_LIFE then return ticket, left, string.match(ticket, ':(.*):(.*)$') end
+      dequeue(key, ticket)
+    end
+  end
+end
+
+-- A caller with no ticket comes after everyone.
+local function earlier_waiter(key, mode, ticket)
+  for _, left, _, wants in waiters(key, ticket == '' and '+' or '(' .. ticket) do
+    if mode ~= 's' or wants ~= 's' then return {'queued', left} end
+  end
+end
+
+-- Wakes the first waiter if it can go, and the readers behind a first reader.
+local function wake(key, except)
+  local readers = false
+  for ticket, _, client, wants in waiters(key, '+') do
+    if readers then
+      if wants ~= 's' then return end
+    else
+      local refusal = conflict(key, wants)
+      if refusal and refusal[1] == 'busy' then return end
+    end
+    if ticket ~= except then try('PUBLISH', META .. ':wake:' .. client, key) end
+    if wants ~= 's' then return end
+    readers = true
+  end
+end
+

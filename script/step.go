@@ -1,0 +1,123 @@
+package script
+
+import (
+	"fmt"
+	"hash/fnv"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Counters is how many token counters a node keeps, however many names are
+// used. It and the hash in NewClaim are part of the stored format.
+const Counters = 4096
+
+// Mode says whom a holder excludes.
+type Mode string
+
+// Only Shared with Shared, and different slots of one size, do not conflict.
+const (
+	Exclusive Mode = "x"
+	Shared    Mode = "s"
+)
+
+// SlotMode is the mode of one slot, from 0, of a semaphore.
+func SlotMode(slot, size int) Mode { return Mode(strconv.Itoa(slot) + "/" + strconv.Itoa(size)) }
+
+// Slot undoes SlotMode. The size is 0 for any other mode.
+func (m Mode) Slot() (slot, size int) {
+	before, after, found := strings.Cut(string(m), "/")
+	if found {
+		slot, _ = strconv.Atoi(before)
+		size, _ = strconv.Atoi(after)
+	}
+	return slot, size
+}
+
+// Ticket is a waiter's place in the queue, which sorts alike on every node.
+// The zero Ticket comes after all others and does not join the queue.
+type Ticket string
+
+// NewTicket returns the ticket of a call that arrived at a Unix time in
+// microseconds. A client uses each time once.
+func NewTicket(arrival int64, client string, mode Mode) Ticket {
+	return Ticket(fmt.Sprintf("%016x:%s:%s", arrival, client, mode))
+}
+
+// Step is one operation of the lock script. It may be sent to many nodes.
+type Step struct{ args []any }
+
+// Claim is one owner's relation to one lock, from which its steps are made.
+type Claim struct{ key, owner, counter, mode, info any }
+
+// NewClaim returns the claim of an owner, which must be new for each attempt.
+// Info is free text for those who inspect the lock.
+func NewClaim(key, owner string, mode Mode, info string) Claim {
+	hash := fnv.New32a()
+	_, _ = hash.Write([]byte(key))
+	return Claim{key: key, owner: owner, counter: int64(hash.Sum32() % Counters), mode: string(mode), info: info}
+}
+
+// Owner returns the owner given to NewClaim.
+func (c Claim) Owner() string { return c.owner.(string) }
+
+// Acquire takes the lock and votes for a token. Sent again, it repeats its vote.
+func (c Claim) Acquire(ttl time.Duration, ticket Ticket) Step {
+	return Step{[]any{"a", c.key, c.owner, c.counter, milliseconds(ttl), c.mode, c.info, string(ticket)}}
+}
+
+// Confirm raises the counter to token, and succeeds if the owner holds the
+// lock with a vote no larger.
+func (c Claim) Confirm(token int64) Step {
+	return Step{[]any{"c", c.key, c.owner, c.counter, token}}
+}
+
+// Raise only raises the counter to token. Its status is Missing.
+func (c Claim) Raise(token int64) Step { return Step{[]any{"u", c.counter, token}} }
+
+// Renew records the depth and lets the expiry grow, if the owner holds the lock.
+func (c Claim) Renew(token int64, ttl time.Duration, depth int) Step {
+	return c.renew(token, ttl, depth, "")
+}
+
+// Plant is Renew that also stores the owner, with no vote, where it is missing
+// and nobody conflicts.
+func (c Claim) Plant(token int64, ttl time.Duration, depth int) Step {
+	return c.renew(token, ttl, depth, "+")
+}
+
+// Adopt is Renew that first takes the place of another owner, if that owner's
+// entry is the very one that a renewal saw. Stamps are by the node's gen then.
+func (c Claim) Adopt(token int64, ttl time.Duration, from string, stamps map[string]int64) Step {
+	for gen, stamp := range stamps {
+		from += " " + gen + "@" + strconv.FormatInt(stamp, 10)
+	}
+	return c.renew(token, ttl, 1, from)
+}
+
+func (c Claim) renew(token int64, ttl time.Duration, depth int, from any) Step {
+	return Step{[]any{"n", c.key, c.owner, token, milliseconds(ttl), c.mode, c.info, depth, from}}
+}
+
+// Release removes the owner, whatever its depth, and wakes whoever is next.
+func (c Claim) Release() Step { return Step{[]any{"r", c.key, c.owner}} }
+
+// Yield undoes a failed attempt of a caller that goes on waiting.
+func (c Claim) Yield(ticket Ticket) Step { return Step{[]any{"y", c.key, c.owner, string(ticket)}} }
+
+// Leave takes a ticket out of the queue and wakes whoever is next.
+func Leave(key string, ticket Ticket) Step { return Step{[]any{"l", key, string(ticket)}} }
+
+// Inspect reads a lock's holders and counts its waiters.
+func Inspect(key string) Step { return Step{[]any{"i", key}} }
+
+// Batch returns the command that runs the steps in one script call, with its
+// arguments appended to buffer. Cached says that the node has the script.
+func (s Space) Batch(buffer []any, cached bool, number int64, steps []Step) (command string, args []any) {
+	command, args = s.call(lockScript, cached, buffer)
+	args = append(args, number)
+	for _, step := range steps {
+		args = append(args, step.args...)
+	}
+	return command, args
+}
