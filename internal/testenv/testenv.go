@@ -2,6 +2,7 @@
 package testenv
 
 import (
+	"cmp"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -45,6 +46,29 @@ func RedisServer(t testing.TB) string {
 		Missing(t, "redis-server")
 	}
 	return servers[0]
+}
+
+// EachServer runs a parallel subtest for miniredis, whose binary is "", and one
+// for each of RedisServers.
+func EachServer(t *testing.T, test func(t *testing.T, binary string)) {
+	t.Helper()
+	each(t, append([]string{""}, RedisServers(t)...), test)
+}
+
+// EachRealServer is EachServer without miniredis. It skips if none is installed.
+func EachRealServer(t *testing.T, test func(t *testing.T, binary string)) {
+	t.Helper()
+	RedisServer(t)
+	each(t, RedisServers(t), test)
+}
+
+func each(t *testing.T, binaries []string, test func(t *testing.T, binary string)) {
+	for _, binary := range binaries {
+		t.Run(filepath.Base(cmp.Or(binary, "miniredis")), func(t *testing.T) {
+			t.Parallel()
+			test(t, binary)
+		})
+	}
 }
 
 func required() bool { return os.Getenv("QUORUMLOCK_REQUIRE_SERVERS") == "1" }

@@ -1,0 +1,166 @@
+package quorum
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/quorumlock/quorumlock/quorum/internal/link"
+	"github.com/quorumlock/quorumlock/quorum/internal/tally"
+	"github.com/quorumlock/quorumlock/script"
+)
+
+const opAcquire = "acquire"
+
+// request is one call's wish for a lock, over as many attempts as it takes.
+type request struct {
+	client    *Client
+	name, key string
+	mode      script.Mode
+	terms     *terms
+
+	ticket     script.Ticket // set while it may be queued on the nodes
+	roundTrips int
+	retryIn    time.Duration // when the last obstacle expires by itself; 0 if unknown
+}
+
+// try makes an attempt, and another only where the first says nothing about
+// the lock: the nodes changed under it, or it picked a taken slot.
+func (q *request) try(ctx context.Context) (*hold, *Error) {
+	c := q.client
+	_, slots := q.mode.Slot()
+	for stale, moves := 0, 0; ; {
+		v := c.readyView(ctx)
+		if !v.Ready() || ctx.Err() != nil || c.isClosing() {
+			return nil, v.obstacle(opAcquire, q.name)
+		}
+		mode := q.mode
+		h, err := q.attempt(ctx, v)
+		switch {
+		case err == nil || ctx.Err() != nil || errors.Is(err, ErrConfig):
+			return h, err
+		case q.mode != mode && moves <= slots:
+			moves++
+		case stale < len(v.Nodes) && c.gained(ctx, v, errors.Is(err, ErrNoQuorum)):
+			stale++
+		case errors.Is(err, ErrNoQuorum) && !c.view().Ready():
+			// By now the nodes' reports say more than their refusals did.
+			return nil, c.view().obstacle(opAcquire, q.name)
+		default:
+			return nil, err
+		}
+	}
+}
+
+// gained reports whether a node now has a vote that could not count under the
+// old view. With look set, it asks the nodes first.
+func (c *Client) gained(ctx context.Context, old *view, look bool) bool {
+	v := c.view()
+	if look && !v.gainsOn(old) {
+		v = c.monitor.await(ctx, func(v *view) bool { return v.gainsOn(old) })
+	}
+	return v.gainsOn(old)
+}
+
+// attempt asks for the lock once, under a new owner, and undoes a failure.
+func (q *request) attempt(ctx context.Context, v *view) (*hold, *Error) {
+	c, ttl := q.client, q.terms.ttl
+	claim := c.newClaim(q.key, q.mode, q.terms.label)
+	start := c.now()
+
+	votes := c.newRound(v, voting)
+	if step := claim.Acquire(ttl, q.ticket); q.ticket == "" {
+		votes.ask(step)
+	} else {
+		votes.askAll(step)
+	}
+	last := votes
+	outcome := votes.await(ctx, c.roundLimit(ttl)).Outcome()
+	q.roundTrips++
+
+	var buffer [MaxNodes]int64
+	token, final := tally.Token(votes.values(buffer[:0]), len(v.Nodes))
+	if outcome == tally.Won && !final {
+		last = c.newRound(v, voting).askAll(claim.Confirm(token))
+		outcome = last.await(ctx, c.roundLimit(ttl)).Outcome()
+		q.roundTrips++
+	}
+
+	var err *Error
+	switch outcome {
+	case tally.Won:
+		h := &hold{client: c, name: q.name, claim: claim, mode: q.mode, token: token, terms: q.terms, grant: votes}
+		late := h.start(ctx, start)
+		if late == nil {
+			return h, nil
+		}
+		err = &Error{Op: opAcquire, Name: q.name, Err: fmt.Errorf("%w: the grant came too late, and %w", ErrNoQuorum, late)}
+	case tally.Refused:
+		err = last.failure(opAcquire, q.name, q.learnFrom(last))
+	default:
+		err = last.failure(opAcquire, q.name, ErrNoQuorum)
+	}
+	q.undo(claim, votes, outcome == tally.Refused && ctx.Err() == nil)
+	return nil, err
+}
+
+// learnFrom notes what a refusal says about the next attempt, and returns its kind.
+func (q *request) learnFrom(r *round) error {
+	kind, misuses, refusals := ErrHeld, 0, 0
+	var free []int64
+	q.retryIn = 0
+	for _, a := range r.snapshot() {
+		if a.ballot != tally.No {
+			continue
+		}
+		refusals++
+		expires := time.Duration(a.Value+1) * time.Millisecond
+		switch a.Status {
+		case script.UserData, script.WrongSize:
+			misuses++
+			continue
+		case script.SlotTaken:
+			free = append(free, a.Value)
+			continue
+		case script.Foreign:
+			// Other libraries wake nobody.
+			expires = min(expires, unheardPoll)
+		}
+		if q.retryIn == 0 || expires < q.retryIn {
+			q.retryIn = expires
+		}
+	}
+	if len(free) > 0 {
+		_, size := q.mode.Slot()
+		q.mode = script.SlotMode(int(free[rand.N(len(free))]), size)
+	}
+	// Misuse seen by one node among busy ones shows itself once they are free.
+	if 2*misuses >= refusals {
+		kind = ErrConfig
+	}
+	return kind
+}
+
+// undo removes a failed attempt from the nodes that may have stored it. A
+// waiter takes its place in their queues in the same step, so that the earliest
+// of several who split the vote is next everywhere.
+func (q *request) undo(claim script.Claim, votes *round, stillWaiting bool) {
+	step, nodes := claim.Release(), votes.withdraw()
+	if stillWaiting && q.ticket != "" {
+		step, nodes = claim.Yield(q.ticket), nodes|votes.view.admitted()
+	}
+	refused := votes.where(func(a *answer) bool { return a.ballot == tally.No })
+	q.client.cleanUp(nodes&^refused, step, q.terms.ttl)
+}
+
+// cleanUp sends a step that nobody waits for, and that is useful for ttl.
+func (c *Client) cleanUp(nodes nodeSet, step script.Step, ttl time.Duration) {
+	request := link.Request{Step: step, KeepUntil: time.Now().Add(ttl)}
+	for node, l := range c.links {
+		if nodes.has(node) {
+			_ = l.Send(request) // On failure the key expires instead.
+		}
+	}
+}

@@ -1,0 +1,20 @@
+// Package quorum is a distributed lock over independent Redis nodes, with
+// fencing tokens.
+//
+// A [Client] grants a [Lease] when a majority of its nodes agree. The lease is
+// renewed in the background, and its context ends if it is lost. Its token
+// grows with every grant of that name; give it to a guard from package fencing,
+// because no lock can stop a paused process from waking and writing.
+//
+// [Client.Do] is the usual way in. Read locks, several names at once, a
+// [Semaphore] and an [Election] are the same lease in another mode. Waiting is
+// in arrival order across processes.
+//
+// A node that restarts or is flushed has no vote until its counters are
+// restored and the leases that it may have forgotten are over. Clients do that
+// by themselves. On servers that have only just started, the first lock
+// therefore waits up to one TTL, unless [Client.Bootstrap] was called.
+//
+// Errors match [ErrHeld], [ErrNoQuorum], [ErrLost], [ErrConfig] or the caller's
+// own context error under errors.Is, and an [*Error] has each node's cause.
+package quorum

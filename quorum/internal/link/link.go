@@ -1,0 +1,219 @@
+// Package link carries requests to one node over one pipelined connection, in
+// order. Lock steps that queue up together share a script call.
+package link
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/quorumlock/quorumlock/internal/endpoint"
+	"github.com/quorumlock/quorumlock/script"
+)
+
+const (
+	maxBatch = 256
+	maxQueue = 1 << 16
+	// Clean-up may queue beyond maxQueue: dropping it strands a lock for its TTL.
+	maxCleanup = 1 << 18
+
+	// linger is the longest that an unhurried request waits for company.
+	linger = time.Millisecond
+)
+
+// Failures that are the client's, not the node's.
+var (
+	ErrClosed    = errors.New("the client is closed")
+	ErrQueueFull = errors.New("too many requests are queued for it")
+)
+
+// Request is one operation for the node: a Step, or else a NodeStep.
+type Request struct {
+	Step     script.Step
+	NodeStep *script.NodeStep
+	Caller   Caller
+	// Unhurried requests wait up to a millisecond, for a hurried one or Hurry.
+	Unhurried bool
+	// KeepUntil marks clean-up, which outlives an outage until that time.
+	KeepUntil time.Time
+
+	resent bool
+}
+
+func (r Request) isCleanup() bool { return !r.KeepUntil.IsZero() }
+
+// Caller follows a request. It may be nil.
+type Caller interface {
+	// Wanted is asked, under the link's mutex, just before a request is written.
+	// If it says no, the request is dropped unanswered.
+	Wanted(node int) bool
+	// Written says that clean-up has been handed to the operating system.
+	Written(node int)
+	// Answered is called at most once.
+	Answered(node int, answer Answer)
+}
+
+// Answer is the node's reply to a request, or the failure to get one.
+type Answer struct {
+	script.Result
+	Report *script.Report // to a NodeStep
+	Gen    string         // the node's gen, if it serves
+	Resent bool           // the step may have run before
+}
+
+// Listener hears what the node says of itself, before any caller does.
+type Listener interface {
+	Reported(node int, report *script.Report)
+	// Replied returns whether the node's answers to a batch can count.
+	Replied(node int, reply script.BatchReply, took time.Duration) bool
+	Failed(node int, err error)
+}
+
+// Config says which node a Link reaches, and how.
+type Config struct {
+	Node     int
+	Endpoint endpoint.Endpoint
+	Dialer   endpoint.Dialer
+	Space    script.Space
+	Timeout  time.Duration // of a dial, and of silence on a connection
+	Listener Listener
+}
+
+// Link is the client's queue and connection for one node. It connects when it
+// has something to send; after a failure, only for a NodeStep.
+type Link struct {
+	Config
+	wake        chan struct{}
+	lingerTimer *time.Timer
+
+	mu        sync.Mutex
+	queue     []Request
+	hurried   bool // the queue should be written now
+	lingering bool
+	down      error    // why the last connection failed, until the next works
+	session   *session // nil while not connected
+	drained   chan struct{}
+}
+
+// New returns a Link that does nothing until Run.
+func New(config Config) *Link {
+	l := &Link{Config: config, wake: make(chan struct{}, 1)}
+	l.lingerTimer = time.AfterFunc(time.Hour, func() {
+		l.mu.Lock()
+		l.lingering = false
+		l.mu.Unlock()
+		l.Hurry()
+	})
+	l.lingerTimer.Stop()
+	return l
+}
+
+// Send queues a request without blocking. If it returns an error the caller
+// hears no more of it, though clean-up may still reach the node later.
+func (l *Link) Send(r Request) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch {
+	case errors.Is(l.down, ErrClosed):
+		return ErrClosed
+	case len(l.queue) >= maxCleanup, len(l.queue) >= maxQueue && !r.isCleanup() && r.NodeStep == nil:
+		return ErrQueueFull
+	case l.down != nil && r.NodeStep == nil:
+		if r.isCleanup() {
+			r.Caller = nil
+			l.queue = append(l.queue, r)
+		}
+		return l.down
+	}
+	l.queue = append(l.queue, r)
+	if !r.Unhurried {
+		l.hurry()
+	} else if !l.hurried && !l.lingering {
+		l.lingering = true
+		l.lingerTimer.Reset(linger)
+	}
+	return nil
+}
+
+// Hurry ends the wait of unhurried requests.
+func (l *Link) Hurry() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.queue) > 0 {
+		l.hurry()
+	}
+}
+
+func (l *Link) hurry() {
+	if l.session == nil || !l.hurried && l.session.hasRoom() {
+		l.signal()
+	}
+	l.hurried = true
+}
+
+func (l *Link) signal() {
+	select {
+	case l.wake <- struct{}{}:
+	default:
+	}
+}
+
+// RoundTrip returns the fastest exchange on the current connection, and
+// whether there is one.
+func (l *Link) RoundTrip() (time.Duration, bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.session == nil {
+		return 0, false
+	}
+	return l.session.fastest, true
+}
+
+// Silence returns for how long the node has owed a reply.
+func (l *Link) Silence() time.Duration {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.session == nil || len(l.session.flight) == 0 {
+		return 0
+	}
+	return time.Since(l.session.progress)
+}
+
+// Drain waits until a working node has answered all clean-up, or ctx ends.
+func (l *Link) Drain(ctx context.Context) {
+	drained := make(chan struct{})
+	l.mu.Lock()
+	l.drained = drained
+	l.checkDrained()
+	l.mu.Unlock()
+	l.Hurry()
+	select {
+	case <-drained:
+	case <-ctx.Done():
+	}
+}
+
+func (l *Link) checkDrained() {
+	if l.drained != nil && (l.down != nil || !hasCleanup(l.queue) && !l.session.hasCleanup()) {
+		close(l.drained)
+		l.drained = nil
+	}
+}
+
+func hasCleanup(requests []Request) bool {
+	for _, r := range requests {
+		if r.isCleanup() {
+			return true
+		}
+	}
+	return false
+}
+
+func (l *Link) fail(requests []Request, err error) {
+	for _, r := range requests {
+		if r.Caller != nil {
+			r.Caller.Answered(l.Node, Answer{Result: script.Result{Status: script.Failed, Err: err}})
+		}
+	}
+}

@@ -1,0 +1,258 @@
+package link
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gomodule/redigo/redis"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/quorumlock/quorumlock/internal/endpoint"
+	"github.com/quorumlock/quorumlock/script"
+)
+
+// A near node gets one batch at a time, so that the next one grows meanwhile.
+// A far one gets another for each batchSpacing of its round trip, so that
+// callers do not wait for each other's replies.
+const (
+	batchSpacing = 250 * time.Microsecond
+	maxInFlight  = 128
+)
+
+// batch is one script call: lock steps, or a single node step.
+type batch struct {
+	number   int64
+	requests []Request
+	sent     time.Time
+}
+
+// session is one connection, with a goroutine that writes and one that reads.
+type session struct {
+	link *Link
+	conn endpoint.Conn
+
+	// Guarded by link.mu.
+	flight   []batch
+	fastest  time.Duration
+	progress time.Time // since when the oldest batch in flight has had its turn
+	answered bool
+	crowded  bool // the last batch answered several callers
+	broken   error
+	watching bool
+	stall    *time.Timer
+
+	// The writer's own.
+	batches int64
+	cached  bool
+	steps   []script.Step
+	args    []any
+}
+
+// serve runs until the connection fails or ctx ends, and returns why.
+func (s *session) serve(ctx context.Context) error {
+	s.stall = time.AfterFunc(time.Hour, s.checkStall)
+	defer s.stall.Stop()
+	defer context.AfterFunc(ctx, func() { s.abort(ErrClosed) })()
+	var reader errgroup.Group
+	reader.Go(func() error { return s.abort(s.read()) })
+	_ = s.abort(s.write())
+	return reader.Wait()
+}
+
+// abort ends the session and returns the first reason given.
+func (s *session) abort(err error) error {
+	l := s.link
+	l.mu.Lock()
+	if s.broken == nil {
+		s.broken = err
+	}
+	err = s.broken
+	l.mu.Unlock()
+	s.conn.Abort()
+	l.signal()
+	return err
+}
+
+func (s *session) hasRoom() bool {
+	return len(s.flight) < min(1+int(s.fastest/batchSpacing), maxInFlight)
+}
+
+func (s *session) hasCleanup() bool {
+	return s != nil && slices.ContainsFunc(s.flight, func(b batch) bool { return hasCleanup(b.requests) })
+}
+
+func (s *session) checkStall() {
+	l := s.link
+	l.mu.Lock()
+	s.watching = len(s.flight) > 0 && s.broken == nil
+	left := l.Timeout - time.Since(s.progress)
+	stalled := s.watching && left <= 0
+	if s.watching && !stalled {
+		s.stall.Reset(left)
+	}
+	l.mu.Unlock()
+	if stalled {
+		_ = s.abort(silence(l.Timeout))
+	}
+}
+
+func (s *session) write() error {
+	l := s.link
+	for {
+		b, crowded, err := s.next()
+		if err != nil {
+			return err
+		}
+		if b.requests == nil {
+			<-l.wake
+			if crowded {
+				// Callers that were answered together are about to ask again.
+				// Letting them run first makes one batch instead of several.
+				runtime.Gosched()
+			}
+			continue
+		}
+		command, args := s.encode(b)
+		if err := s.conn.Send(command, args...); err != nil {
+			return err
+		}
+		if err := s.conn.Flush(); err != nil {
+			return err
+		}
+		for _, r := range b.requests {
+			if r.isCleanup() && r.Caller != nil {
+				r.Caller.Written(l.Node)
+			}
+		}
+	}
+}
+
+// next moves a batch from the queue into flight, if one should go now.
+func (s *session) next() (b batch, crowded bool, err error) {
+	l := s.link
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if s.broken != nil || !l.hurried || !s.hasRoom() {
+		return batch{}, s.crowded, s.broken
+	}
+	requests := make([]Request, 0, min(len(l.queue), maxBatch))
+	taken := 0
+	for _, r := range l.queue {
+		if len(requests) == maxBatch || len(requests) > 0 && (r.NodeStep != nil || requests[0].NodeStep != nil) {
+			break
+		}
+		taken++
+		if r.Caller == nil || r.Caller.Wanted(l.Node) {
+			requests = append(requests, r)
+		}
+	}
+	clear(l.queue[:taken])
+	if l.hurried = taken < len(l.queue); l.hurried || cap(l.queue) > 4*maxBatch {
+		l.queue = l.queue[taken:]
+	} else {
+		l.queue = l.queue[:0]
+	}
+	if len(requests) == 0 {
+		return batch{}, s.crowded, nil
+	}
+
+	s.batches++
+	b = batch{number: s.batches, requests: requests, sent: time.Now()}
+	if len(s.flight) == 0 {
+		s.progress = b.sent
+	}
+	s.flight = append(s.flight, b)
+	if !s.watching {
+		s.watching = true
+		s.stall.Reset(l.Timeout)
+	}
+	return b, s.crowded, nil
+}
+
+func (s *session) encode(b batch) (command string, args []any) {
+	if step := b.requests[0].NodeStep; step != nil {
+		return s.link.Space.Node(*step)
+	}
+	s.steps = s.steps[:0]
+	for _, r := range b.requests {
+		s.steps = append(s.steps, r.Step)
+	}
+	command, s.args = s.link.Space.Batch(s.args[:0], s.cached, b.number, s.steps)
+	s.cached = true
+	return command, s.args
+}
+
+func (s *session) read() error {
+	l := s.link
+	for {
+		reply, err := s.conn.Receive()
+		// After NOSCRIPT later batches may still run. Starting over on a new
+		// connection, whose first batch carries the script, keeps them in order.
+		if refusal, ok := errors.AsType[redis.Error](err); err != nil && (!ok || strings.HasPrefix(string(refusal), "NOSCRIPT")) {
+			return err
+		}
+		l.mu.Lock()
+		if len(s.flight) == 0 {
+			l.mu.Unlock()
+			return errors.New("it sent a reply to no request")
+		}
+		b := s.flight[0]
+		l.mu.Unlock()
+
+		if err != nil {
+			err = endpoint.Explain(err)
+			s.land(b)
+			l.Listener.Failed(l.Node, err)
+			l.fail(b.requests, err)
+		} else if err := s.deliver(b, reply); err != nil {
+			return err
+		}
+	}
+}
+
+func (s *session) deliver(b batch, reply any) error {
+	l := s.link
+	if first := b.requests[0]; first.NodeStep != nil {
+		report, err := script.ParseReport(reply)
+		if err != nil {
+			return err
+		}
+		s.land(b)
+		l.Listener.Reported(l.Node, report)
+		first.Caller.Answered(l.Node, Answer{Result: script.Result{Status: script.OK}, Report: report})
+		return nil
+	}
+	parsed, err := script.ParseBatch(reply, b.number, len(b.requests))
+	if err != nil {
+		return err
+	}
+	var gen string
+	if l.Listener.Replied(l.Node, parsed, s.land(b)) {
+		gen = parsed.Gen
+	}
+	for i, r := range b.requests {
+		if r.Caller != nil {
+			r.Caller.Answered(l.Node, Answer{Result: parsed.Result(i), Gen: gen, Resent: r.resent})
+		}
+	}
+	return nil
+}
+
+// land takes the oldest batch out of flight and returns how long it took.
+func (s *session) land(b batch) time.Duration {
+	l, now := s.link, time.Now()
+	took := now.Sub(b.sent)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	s.flight = slices.Delete(s.flight, 0, 1)
+	s.progress, s.fastest, s.answered, s.crowded = now, min(s.fastest, took), true, len(b.requests) > 1
+	if l.hurried {
+		l.signal()
+	}
+	l.checkDrained()
+	return took
+}

@@ -1,0 +1,104 @@
+package roster
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// memberSet takes the ids from an admitted node, or else from memory, or else,
+// for a new deployment, from the client's list.
+func (v *View) memberSet() string {
+	var remembered string
+	ids := make([]string, len(v.Nodes))
+	for i, m := range v.Nodes {
+		if m.Admitted() {
+			return m.Report.Members
+		}
+		remembered = cmp.Or(remembered, m.seenMembers)
+		ids[i] = m.ListedID()
+	}
+	return cmp.Or(remembered, EncodeMembers(ids))
+}
+
+// ListedID is the id that the client's list gives the node.
+func (n Node) ListedID() string { return cmp.Or(n.GivenID, n.Address) }
+
+func (v *View) conflict() error {
+	if err := v.Duplicate(); err != nil {
+		return err
+	}
+	for i, m := range v.Nodes {
+		if !m.Admitted() {
+			continue
+		}
+		if size := len(IDs(m.Report.Members)); size != len(v.Nodes) {
+			return fmt.Errorf("%s belongs to another member set, of the %d nodes %s, and this client lists %d; list exactly those",
+				m.Address, size, m.Report.Members, len(v.Nodes))
+		}
+		for _, other := range v.Nodes[:i] {
+			switch {
+			case !other.Admitted():
+			case other.Report.Members != m.Report.Members:
+				return fmt.Errorf("%s belongs to the member set %s and %s to another, %s; list the nodes of one deployment",
+					other.Address, other.Report.Members, m.Address, m.Report.Members)
+			case other.ID == m.ID:
+				return fmt.Errorf("%s and %s are both the member %q; stop the one that was replaced", other.Address, m.Address, m.ID)
+			}
+		}
+	}
+	return nil
+}
+
+// Duplicate reports one server that answers at two of the addresses.
+func (v *View) Duplicate() error {
+	for i, a := range v.Nodes {
+		for _, b := range v.Nodes[:i] {
+			if a.Report == nil || b.Report == nil {
+				continue
+			}
+			sameRun := a.Report.RunID != "" && a.Report.RunID == b.Report.RunID
+			sameGen := a.Report.Gen != "" && SameLife(a.Report.Gen, b.Report.Gen)
+			if sameRun || sameGen {
+				return fmt.Errorf("%s and %s are the same server, listed twice; list independent servers", b.Address, a.Address)
+			}
+		}
+	}
+	return nil
+}
+
+// SameLife reports whether two gens differ at most by fences. A node's id and
+// members stay the same for that long.
+func SameLife(a, b string) bool {
+	a, _, _ = strings.Cut(a, ":")
+	b, _, _ = strings.Cut(b, ":")
+	return a == b
+}
+
+// identify gives each recovering node its id. It never finds one by
+// elimination, which would let a mistyped address take over a live member.
+func (v *View) identify() {
+	missing := slices.DeleteFunc(IDs(v.Members), func(id string) bool {
+		return slices.ContainsFunc(v.Nodes, func(m Member) bool { return m.Admitted() && m.ID == id })
+	})
+	var strangers []*Member
+	for i := range v.Nodes {
+		m := &v.Nodes[i]
+		if m.State != Recovering {
+			continue
+		}
+		candidates := []string{v.seedOf(*m).IDs[m.Report.Gen], m.GivenID, m.seenID, m.Address}
+		if at := slices.IndexFunc(candidates, func(id string) bool { return slices.Contains(missing, id) }); at >= 0 {
+			m.ID = candidates[at]
+			missing = slices.DeleteFunc(missing, func(id string) bool { return id == m.ID })
+		} else {
+			strangers = append(strangers, m)
+		}
+	}
+	for _, m := range strangers {
+		m.ID, m.State = "", Refused
+		m.Cause = fmt.Errorf("it is blank and its address is not in the member set, which is missing %q; "+
+			"list it by that address, or add ?id= with the member that it stands for", missing)
+	}
+}

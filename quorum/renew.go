@@ -1,0 +1,121 @@
+package quorum
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/quorumlock/quorumlock/quorum/internal/link"
+	"github.com/quorumlock/quorumlock/quorum/internal/pace"
+	"github.com/quorumlock/quorumlock/quorum/internal/tally"
+)
+
+// Renew is the watchdog's call. Renewals that fall due together share batches.
+func (h *hold) Renew() { h.renew(true) }
+
+// renew starts one renewal, with its own start, gens and count. It returns nil
+// if the hold has ended.
+func (h *hold) renew(unhurried bool) *round {
+	c := h.client
+	start := c.now()
+	if _, err := h.remaining(); err != nil {
+		return nil
+	}
+	r := c.newRound(c.view(), voting)
+	var planted atomic.Uint32
+	r.react = func(_ int, ballot tally.Ballot, count tally.Tally) {
+		switch {
+		case count.Blocked():
+			_ = h.validity.End(errRevoked)
+			return
+		case ballot == tally.Yes && count.Yes == tally.Majority(count.N):
+			h.renewed(r, start)
+		case ballot == tally.Void && count.Outcome() == tally.NoQuorum:
+			c.monitor.poke()
+		}
+		if count.Heard() && count.Yes > 0 && count.Yes+count.Pending() < count.N {
+			missing := r.where((*answer).missing)
+			h.plant(missing &^ nodeSet(planted.Or(uint32(missing))))
+		}
+	}
+
+	h.mu.Lock()
+	h.grant, h.renewal = nil, r
+	step := h.claim.Renew(h.token, h.terms.ttl, len(h.handles))
+	h.mu.Unlock()
+	if unhurried {
+		return r.fanOut(step, firstNodes(len(c.links)))
+	}
+	return r.ask(step)
+}
+
+func (h *hold) renewed(r *round, start time.Time) {
+	if h.validity.Extend(start) != nil {
+		return
+	}
+	h.mu.Lock()
+	if h.renewal == r {
+		h.renewal = nil
+	}
+	h.mu.Unlock()
+	if c := h.client; c.observer != nil {
+		event := Event{Kind: EventRenew, Name: h.name, Token: h.token, Duration: c.now().Sub(start)}
+		c.observer(context.WithoutCancel(h.first.values), event)
+	}
+}
+
+// plant puts a valid lease back on nodes that lack it, to count from the next
+// renewal on. So a lease outlives a rolling restart.
+func (h *hold) plant(nodes nodeSet) {
+	if nodes == 0 {
+		return
+	}
+	if _, err := h.remaining(); err != nil {
+		return
+	}
+	// Under the mutex, so that a release is queued after this or prevents it.
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for node, l := range h.client.links {
+		if nodes.has(node) && h.err == nil {
+			_ = l.Send(link.Request{Step: h.claim.Plant(h.token, h.terms.ttl, len(h.handles))})
+		}
+	}
+}
+
+// extend renews now and waits for the result. If persistent, it tries until it
+// succeeds or the hold or ctx ends; otherwise only while the nodes' gens change.
+func (h *hold) extend(ctx context.Context, op string, persistent waiting) (*round, error) {
+	c := h.client
+	backoff := pace.Backoff{First: time.Millisecond, Limit: h.terms.ttl / 10}
+	for stale := 0; ; stale++ {
+		r := h.renew(false)
+		won := r != nil && r.await(ctx, c.roundLimit(h.terms.ttl)).Outcome() == tally.Won
+		if won {
+			// The tally is final a moment before the validity has moved.
+			<-r.decided
+		}
+		if _, err := h.remaining(); err != nil || won {
+			return r, err
+		}
+		again := bool(persistent) || stale < len(c.links) && c.view().gainsOn(r.view)
+		if !again || c.isClosing() || !pace.Sleep(ctx, backoff.Next()) {
+			return nil, c.gaveUp(ctx, op, h.name, r.failure(op, h.name, ErrNoQuorum))
+		}
+	}
+}
+
+// recordDepth tells the nodes of a lower depth, for those who inspect the lock.
+// The client's count is the authority, so a failure changes nothing.
+func (h *hold) recordDepth(ctx context.Context) error {
+	c := h.client
+	h.mu.Lock()
+	step := h.claim.Renew(h.token, 0, len(h.handles))
+	h.mu.Unlock()
+	c.newRound(c.view(), voting).ask(step).await(ctx, c.roundLimit(h.terms.ttl))
+	if _, err := h.remaining(); errors.Is(err, ErrLost) {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,284 @@
+package quorum
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/quorumlock/quorumlock/quorum/internal/link"
+	"github.com/quorumlock/quorumlock/quorum/internal/roster"
+	"github.com/quorumlock/quorumlock/quorum/internal/tally"
+	"github.com/quorumlock/quorumlock/script"
+)
+
+// round is one request fanned out to all nodes, and the tally of their answers.
+// Its caller goes on once the answers decide; stragglers are tallied later.
+type round struct {
+	client *Client
+	view   *view // taken before any request was sent
+	rules  *rules
+	// react, if set, hears of each answer, late ones too.
+	react func(node int, ballot tally.Ballot, count tally.Tally)
+
+	unhurried nodeSet
+	reached   atomic.Uint32 // the nodes that may have the request, and the withdrawn bit
+	decided   chan struct{}
+
+	mu        sync.Mutex
+	count     tally.Tally
+	answers   []answer
+	isDecided bool
+	unwritten nodeSet
+	written   chan struct{} // closed when unwritten is empty, if anyone waits
+}
+
+const withdrawn = 1 << 31
+
+type answer struct {
+	script.Result
+	report *script.Report
+	ballot tally.Ballot
+}
+
+// rules say how one kind of round counts answers, and when it has enough.
+type rules struct {
+	ballot func(frozen *roster.Member, a link.Answer) (tally.Ballot, error)
+	enough func(tally.Tally) bool
+}
+
+var (
+	errNoReply    = errors.New("no reply yet")
+	errGenChanged = errors.New("it took part in a recovery meanwhile")
+	errNotServing = errors.New("it lost its state or is cooling")
+)
+
+// voting is the rules of the rounds that grant or prolong a lease.
+var voting = &rules{
+	ballot: func(frozen *roster.Member, a link.Answer) (tally.Ballot, error) {
+		switch {
+		case a.Status == script.Failed:
+			return tally.Void, a.Err
+		case a.Gen == "":
+			return tally.Void, errNotServing
+		case !frozen.Admitted() || a.Gen != frozen.Report.Gen:
+			// Another node may have been restored from this one before the
+			// request arrived, and so have forgotten its own answer to it.
+			return tally.Void, errGenChanged
+		case a.Status == script.OK:
+			return tally.Yes, nil
+		}
+		return tally.No, nil
+	},
+	enough: func(t tally.Tally) bool { return t.Outcome() != tally.Undecided },
+}
+
+func (c *Client) newRound(v *view, r *rules) *round {
+	n := len(c.links)
+	return &round{
+		client: c, view: v, rules: r,
+		decided: make(chan struct{}), count: tally.Tally{N: n}, answers: make([]answer, n),
+	}
+}
+
+// ask sends a step to every admitted node: to the fastest majority at once, and
+// to the rest with their next batch, or as soon as that majority falls short.
+func (r *round) ask(step script.Step) *round {
+	fastest := nodeSet(r.client.fastest.Load())
+	for node := range r.view.Nodes {
+		if fastest.has(node) && r.view.Nodes[node].State != roster.Serving {
+			return r.askAll(step)
+		}
+	}
+	return r.fanOut(step, firstNodes(len(r.answers))&^fastest)
+}
+
+func (r *round) askAll(step script.Step) *round { return r.fanOut(step, 0) }
+
+func (r *round) fanOut(step script.Step, unhurried nodeSet) *round {
+	r.unhurried = unhurried
+	// The unhurried go first, so that an early refusal finds them queued.
+	for _, later := range [...]bool{true, false} {
+		for node := range r.view.Nodes {
+			switch m := &r.view.Nodes[node]; {
+			case unhurried.has(node) != later:
+			case m.Admitted():
+				r.send(node, link.Request{Step: step, Unhurried: later})
+			default:
+				r.abstain(node, m.Cause)
+			}
+		}
+	}
+	return r
+}
+
+func (r *round) send(node int, request link.Request) {
+	request.Caller = r
+	if err := r.client.links[node].Send(request); err != nil {
+		r.abstain(node, err)
+	}
+}
+
+func (r *round) abstain(node int, cause error) {
+	r.Answered(node, link.Answer{Result: script.Result{Status: script.Failed, Err: cause}})
+}
+
+// withdraw drops the requests that are still queued, and returns the nodes that
+// may have one. Whatever is sent to those next arrives after it.
+func (r *round) withdraw() nodeSet { return nodeSet(r.reached.Or(withdrawn) &^ withdrawn) }
+
+func (r *round) Wanted(node int) bool {
+	for {
+		reached := r.reached.Load()
+		if reached&withdrawn != 0 {
+			return false
+		}
+		if r.reached.CompareAndSwap(reached, reached|uint32(oneNode(node))) {
+			return true
+		}
+	}
+}
+
+func (r *round) Written(node int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.markWritten(node)
+}
+
+func (r *round) markWritten(node int) {
+	if r.unwritten &^= oneNode(node); r.unwritten == 0 && r.written != nil {
+		close(r.written)
+		r.written = nil
+	}
+}
+
+func (r *round) Answered(node int, a link.Answer) {
+	ballot, cause := r.rules.ballot(&r.view.Nodes[node], a)
+	a.Err = cause
+	r.mu.Lock()
+	r.answers[node] = answer{a.Result, a.Report, ballot}
+	r.count.Add(ballot)
+	r.markWritten(node)
+	count, open := r.count, !r.isDecided
+	decides := open && r.rules.enough(count)
+	if decides {
+		r.isDecided = true
+		r.noteWinners()
+	}
+	r.mu.Unlock()
+
+	if r.react != nil {
+		r.react(node, ballot, count)
+	}
+	if decides {
+		close(r.decided)
+	} else if open && ballot != tally.Yes && !r.unhurried.has(node) {
+		for other, l := range r.client.links {
+			if r.unhurried.has(other) {
+				l.Hurry()
+			}
+		}
+	}
+}
+
+// noteWinners makes the majority that won the one to write to first. A node
+// that starts later gets in only when one of the first is slow or out.
+func (r *round) noteWinners() {
+	var winners nodeSet
+	for node := range r.answers {
+		if r.answers[node].ballot == tally.Yes {
+			winners |= oneNode(node)
+		}
+	}
+	fastest := &r.client.fastest
+	if r.rules == voting && r.count.Outcome() == tally.Won && r.count.No == 0 && uint32(winners) != fastest.Load() {
+		fastest.Store(uint32(winners))
+	}
+}
+
+// await returns the tally once it is enough, or when ctx ends, the client
+// closes or the limit passes. Then nodes that have not answered are void.
+func (r *round) await(ctx context.Context, limit time.Duration) tally.Tally {
+	timer := time.NewTimer(limit)
+	defer timer.Stop()
+	closing := r.client.closing
+	if r.rules != voting {
+		closing = nil
+	}
+	select {
+	case <-r.decided:
+	case <-timer.C:
+	case <-ctx.Done():
+	case <-closing:
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	count := r.count
+	count.Void += count.Pending()
+	return count
+}
+
+// snapshot returns the answers so far.
+func (r *round) snapshot() []answer {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return append([]answer(nil), r.answers...)
+}
+
+// values appends the values of the yes answers so far.
+func (r *round) values(into []int64) []int64 {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for i := range r.answers {
+		if r.answers[i].ballot == tally.Yes {
+			into = append(into, r.answers[i].Value)
+		}
+	}
+	return into
+}
+
+// where returns the nodes whose answer so far the filter accepts.
+func (r *round) where(accept func(*answer) bool) (nodes nodeSet) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for node := range r.answers {
+		if accept(&r.answers[node]) {
+			nodes |= oneNode(node)
+		}
+	}
+	return nodes
+}
+
+// failure returns an error with the cause from each node that did not say yes.
+func (r *round) failure(op, name string, kind error) *Error {
+	err := &Error{Op: op, Name: name, Err: kind}
+	for node, a := range r.snapshot() {
+		if cause := a.cause(); cause != nil {
+			err.Nodes = append(err.Nodes, NodeError{r.view.Nodes[node].Address, cause})
+		}
+	}
+	return err
+}
+
+var refusals = map[script.Status]error{
+	script.Missing:   errors.New("it does not have the lease"),
+	script.Busy:      errors.New("held by another owner"),
+	script.Queued:    errors.New("an earlier waiter comes first"),
+	script.Foreign:   errors.New("held by another library"),
+	script.SlotTaken: errors.New("the slot is taken"),
+	script.UserData:  errors.New("the key has no TTL, so it is data and not a lock; choose another name or a prefix"),
+}
+
+func (a answer) cause() error {
+	switch {
+	case a.ballot == tally.Pending:
+		return errNoReply
+	case a.Err != nil:
+		return a.Err
+	case a.Status == script.WrongSize:
+		return fmt.Errorf("the semaphore is in use with size %d; give every client the same size", a.Value)
+	}
+	return refusals[a.Status]
+}

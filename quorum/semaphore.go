@@ -1,0 +1,61 @@
+package quorum
+
+import (
+	"context"
+	"math/rand/v2"
+
+	"github.com/quorumlock/quorumlock/fencing"
+	"github.com/quorumlock/quorumlock/script"
+)
+
+// Semaphore lets a fixed number of holders in at once, each in a slot that is
+// an exclusive lock of its own.
+type Semaphore struct {
+	client *Client
+	name   string
+	size   int
+}
+
+// Semaphore returns the semaphore of that name, with from 1 to MaxSemaphoreSize
+// slots. While it has holders, a client that gives another size gets ErrConfig.
+func (c *Client) Semaphore(name string, size int) *Semaphore { return &Semaphore{c, name, size} }
+
+// SlotLease is a hold on one slot. It has the methods of a Lease but Export.
+type SlotLease struct{ *handle }
+
+// Token returns the slot, from 0, and its fencing token.
+func (l *SlotLease) Token() fencing.SlotToken {
+	slot, _ := l.hold.mode.Slot()
+	return fencing.SlotToken{Slot: slot, Token: fencing.Token(l.hold.token)}
+}
+
+// Acquire is Client.Acquire for any one slot. Re-entry keeps the slot.
+func (s *Semaphore) Acquire(ctx context.Context, options ...LockOption) (*SlotLease, error) {
+	return s.acquire(ctx, waitForHolder, options)
+}
+
+// TryAcquire is Client.TryAcquire for any one slot.
+func (s *Semaphore) TryAcquire(ctx context.Context, options ...LockOption) (*SlotLease, error) {
+	return s.acquire(ctx, tryOnce, options)
+}
+
+// Do is Client.Do for any one slot.
+func (s *Semaphore) Do(ctx context.Context, fn func(context.Context, *SlotLease) error, options ...LockOption) error {
+	lease, err := s.Acquire(ctx, options...)
+	if err != nil {
+		return err
+	}
+	return run(ctx, s.client, lease, fn)
+}
+
+func (s *Semaphore) acquire(ctx context.Context, wait waiting, options []LockOption) (*SlotLease, error) {
+	if s.size < 1 || s.size > MaxSemaphoreSize {
+		return nil, configError(opAcquire, s.name, "the semaphore's size is %d and must be from 1 to %d", s.size, MaxSemaphoreSize)
+	}
+	// A node that finds this slot taken names a free one.
+	h, err := s.client.acquire(ctx, s.name, script.SlotMode(rand.N(s.size), s.size), wait, options)
+	if err != nil {
+		return nil, err
+	}
+	return &SlotLease{h}, nil
+}

@@ -1,0 +1,185 @@
+package quorum
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/quorumlock/quorumlock/internal/endpoint"
+	"github.com/quorumlock/quorumlock/quorum/internal/line"
+	"github.com/quorumlock/quorumlock/quorum/internal/pace"
+	"github.com/quorumlock/quorumlock/quorum/internal/tally"
+	"github.com/quorumlock/quorumlock/script"
+)
+
+const (
+	// slowPoll keeps a ticket alive and makes up for a lost wake-up.
+	slowPoll = script.TicketLife / 3
+	// unheardPoll is for when no wake-up can be expected.
+	unheardPoll = 100 * time.Millisecond
+)
+
+// wait tries for the lock until it is granted, ctx ends or trying cannot help.
+// The first try takes no ticket, so an uncontended lock touches no queue.
+func (q *request) wait(ctx context.Context, arrival time.Time) (h *hold, obstacle *Error) {
+	c := q.client
+	var place line.Place
+	mayAsk := c.lines.Join(&place, q.key, q.mode == script.Shared, arrival.UnixMicro())
+	defer func() {
+		q.leaveQueue()
+		place.Leave(h != nil)
+	}()
+	if mayAsk {
+		if h, obstacle = q.try(ctx); h != nil || q.hopeless(ctx, obstacle) {
+			return h, obstacle
+		}
+	}
+
+	// The ticket is the same for the whole call, whatever slot it ends up with.
+	ticket := script.NewTicket(place.Arrival, c.id, q.mode)
+	outage := pace.Backoff{First: 10 * time.Millisecond, Limit: slowPoll}
+	for {
+		wake, first := place.Wait()
+		if !first {
+			if !q.sleep(ctx, wake, 0) {
+				return nil, q.behindOthers(obstacle)
+			}
+			if _, first = place.Wait(); first {
+				continue
+			}
+		} else if obstacle == nil || errors.Is(obstacle, ErrHeld) {
+			c.wakeups.start.Do(c.wakeups.subscribe)
+			q.ticket = ticket
+		}
+		select {
+		case <-wake: // This attempt answers it.
+		default:
+		}
+
+		var err *Error
+		if h, err = q.try(ctx); h != nil {
+			return h, nil
+		}
+		// An attempt that was cut short says less than the one before.
+		if ctx.Err() == nil || obstacle == nil {
+			obstacle = err
+		}
+		switch {
+		case q.hopeless(ctx, err):
+			return nil, obstacle
+		case !first:
+		case errors.Is(err, ErrNoQuorum):
+			// A waiter that cannot win must not hold up those that can.
+			q.leaveQueue()
+			q.awaitQuorum(ctx, outage.Next())
+		case q.ticket != "":
+			outage.Reset()
+			q.sleep(ctx, wake, q.pollAfter())
+		}
+	}
+}
+
+func (q *request) hopeless(ctx context.Context, err *Error) bool {
+	return ctx.Err() != nil || q.client.isClosing() || errors.Is(err, ErrConfig)
+}
+
+// behindOthers is the obstacle of a caller that waited within this client.
+func (q *request) behindOthers(last *Error) *Error {
+	if v := q.client.view(); !v.Ready() {
+		return v.obstacle(opAcquire, q.name)
+	}
+	if last != nil {
+		return last
+	}
+	return &Error{Op: opAcquire, Name: q.name, Err: ErrHeld}
+}
+
+func (q *request) pollAfter() time.Duration {
+	c, poll := q.client, slowPoll
+	if int(c.wakeups.subscribed.Load()) < tally.Blocking(len(c.links)) {
+		poll = unheardPoll
+	}
+	if poll = pace.Jitter(poll); q.retryIn > 0 {
+		return min(poll, q.retryIn)
+	}
+	return poll
+}
+
+// sleep waits for a signal, or for limit if that is not 0. It reports whether
+// the call may go on.
+func (q *request) sleep(ctx context.Context, signal <-chan struct{}, limit time.Duration) bool {
+	var timeout <-chan time.Time
+	if limit > 0 {
+		timer := time.NewTimer(limit)
+		defer timer.Stop()
+		timeout = timer.C
+	}
+	select {
+	case <-signal:
+	case <-timeout:
+	case <-ctx.Done():
+		return false
+	case <-q.client.closing:
+		return false
+	}
+	return true
+}
+
+// awaitQuorum sleeps until the monitor has found a majority, or for pause if
+// the nodes seem fine and the attempt failed all the same.
+func (q *request) awaitQuorum(ctx context.Context, pause time.Duration) {
+	v := q.client.view()
+	if v.Ready() {
+		q.sleep(ctx, nil, pause)
+	}
+	for !v.Ready() && !v.Misconfigured() && q.sleep(ctx, v.outdated, 0) {
+		v = q.client.view()
+	}
+}
+
+func (q *request) leaveQueue() {
+	if c := q.client; q.ticket != "" {
+		c.cleanUp(c.view().admitted(), script.Leave(q.key, q.ticket), script.TicketLife)
+		q.ticket = ""
+	}
+}
+
+// wakeups is a client's subscription, on every node, to the news that it is next.
+type wakeups struct {
+	client     *Client
+	start      sync.Once
+	subscribed atomic.Int32
+	warn       sync.Once
+}
+
+func (w *wakeups) subscribe() {
+	c := w.client
+	for _, l := range c.links {
+		c.background(func(ctx context.Context) { l.Subscribe(ctx, c.space.WakeChannel(c.id), w) })
+	}
+}
+
+func (w *wakeups) Message(key string) { w.client.lines.Wake(key) }
+
+// Subscribed wakes the waiters once every release is sure to be heard, since
+// they may have missed one before.
+func (w *wakeups) Subscribed() {
+	if int(w.subscribed.Add(1)) == tally.Blocking(len(w.client.links)) {
+		w.client.lines.WakeAll()
+	}
+}
+
+func (w *wakeups) Unsubscribed(node int, wasSubscribed bool, err error) {
+	c := w.client
+	if wasSubscribed {
+		w.subscribed.Add(-1)
+	}
+	if _, denied := errors.AsType[endpoint.Refusal](err); denied && c.view().Nodes[node].Admitted() {
+		w.warn.Do(func() {
+			c.logger.Warn("quorumlock: waiters get no wake-ups from a node and may have to poll",
+				"node", c.view().Nodes[node].Address, "cause", err)
+		})
+	}
+}
