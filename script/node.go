@@ -122,8 +122,8 @@ func ParseReport(reply any) (*Report, error) {
 	if err != nil {
 		return nil, fmt.Errorf("malformed reply to the node script: %w", err)
 	}
-	report.Cooldown *= time.Millisecond
-	report.Horizon *= time.Millisecond
-	report.Uptime *= time.Second
+	report.Cooldown = fromMilliseconds(int64(report.Cooldown))
+	report.Horizon = fromMilliseconds(int64(report.Horizon))
+	report.Uptime = fromMilliseconds(int64(report.Uptime))
 	return &report, nil
 }

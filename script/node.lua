@@ -157,5 +157,5 @@ return {{
   'blind', cooldown > 0 and meta.blind == '1' and 1 or 0,
   'horizon', time_left(meta.horizon),
   'time', micros,
-  'uptime', step == 'read' and blank_uptime() or 0,
+  'uptime', step == 'read' and blank_uptime() * 1000 or 0,
 }, counters}

@@ -132,7 +132,7 @@ func parseLock(values []any) (*Lock, error) {
 		if _, err := redis.Scan(fields, &h.Owner, &h.Vote, &h.Left, &h.Depth, &h.Mode, &h.Info); err != nil {
 			return nil, err
 		}
-		h.Left *= time.Millisecond
+		h.Left = fromMilliseconds(int64(h.Left))
 		lock.Holders = append(lock.Holders, h)
 	}
 	return &lock, nil

@@ -72,3 +72,5 @@ func (s Space) call(p program, cached bool, args []any) (string, []any) {
 func milliseconds(d time.Duration) int64 {
 	return int64((d + time.Millisecond - 1) / time.Millisecond)
 }
+
+func fromMilliseconds(ms int64) time.Duration { return time.Duration(ms) * time.Millisecond }

@@ -83,7 +83,7 @@ func (w *Watchdog) Close(cause error) {
 	leases := slices.Clone(w.leases)
 	w.mu.Unlock()
 	for _, l := range leases {
-		l.End(cause)
+		_ = l.End(cause)
 	}
 	w.signal()
 	<-w.done
@@ -138,7 +138,7 @@ func (w *Watchdog) serveDue() (sleep time.Duration, open bool) {
 		w.mu.Unlock()
 
 		if cause != nil {
-			l.End(cause)
+			_ = l.End(cause)
 		} else {
 			l.holder.Renew()
 		}

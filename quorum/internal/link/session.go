@@ -56,7 +56,7 @@ type session struct {
 func (s *session) serve(ctx context.Context) error {
 	s.stall = time.AfterFunc(time.Hour, s.checkStall)
 	defer s.stall.Stop()
-	defer context.AfterFunc(ctx, func() { s.abort(ErrClosed) })()
+	defer context.AfterFunc(ctx, func() { _ = s.abort(ErrClosed) })()
 	var reader errgroup.Group
 	reader.Go(func() error { return s.abort(s.read()) })
 	_ = s.abort(s.write())
