@@ -11,7 +11,7 @@
 --   l key ticket                                leave the queue
 --   i key                                       inspect -> {'lock', waiters, holder...}
 -- Reply  {batch number, state, gen, result...}; state is serving, cooling or out.
---   A result is a positive integer for success, or {refusal, detail}.
+--   A result is a positive integer for success, 0 where the owner is missing, or {refusal, detail}.
 --
 -- The client counts a result only from a serving node whose gen it knew before
 -- it sent the request.
@@ -26,7 +26,7 @@ end
 
 local cooling, floor = now < tonumber(meta[6]), tonumber(meta[9])
 local longest = 0
-local MISSING, COOLING = {'missing'}, {'cooling'}
+local MISSING, COOLING = 0, {'cooling'}
 
 local function acquire(key, owner, counter, ttl, mode, about, ticket)
   if cooling then return COOLING end
@@ -87,16 +87,18 @@ local function renew(key, owner, token, ttl, mode, about, depth, from)
   return tonumber(holder.stamp)
 end
 
-local function release(key, owner, except)
+local function release(key, owner)
   local removed = try('HDEL', key, owner)
-  if call('EXISTS', QUEUE .. key) > 0 then wake(key, except) end
+  if call('EXISTS', QUEUE .. key) > 0 then wake(key) end
   return removed == 1 and 1 or MISSING
 end
 
+-- Wakes only an earlier waiter whom this attempt was blocking, or waiters could
+-- wake each other for ever.
 local function yield(key, owner, ticket)
-  try('HDEL', key, owner)
+  local removed = try('HDEL', key, owner)
   enqueue(key, ticket)
-  wake(key, ticket)
+  if removed == 1 then wake(key, string.match(ticket, ':(.*):')) end
   return 1
 end
 

@@ -37,16 +37,16 @@ local function earlier_waiter(key, mode, ticket)
 end
 
 -- Wakes the first waiter if it can go, and the readers behind a first reader.
-local function wake(key, except)
+local function wake(key, except_client)
   local readers = false
-  for ticket, _, client, wants in waiters(key, '+') do
+  for _, _, client, wants in waiters(key, '+') do
     if readers then
       if wants ~= 's' then return end
     else
       local refusal = conflict(key, wants)
       if refusal and refusal[1] == 'busy' then return end
     end
-    if ticket ~= except then try('PUBLISH', META .. ':wake:' .. client, key) end
+    if client ~= except_client then try('PUBLISH', META .. ':wake:' .. client, key) end
     if wants ~= 's' then return end
     readers = true
   end

@@ -92,8 +92,10 @@ func (b BatchReply) Result(i int) Result {
 	if b.Standing == Out {
 		return Result{Status: NotServing}
 	}
-	if value, ok := b.results[i].(int64); ok {
+	if value, ok := b.results[i].(int64); ok && value > 0 {
 		return Result{Status: OK, Value: value}
+	} else if ok {
+		return Result{Status: Missing}
 	}
 	values, _ := b.results[i].([]any)
 	result, err := parseDetailed(values)
