@@ -38,7 +38,7 @@ type Config struct {
 	// ServerArgs are extra arguments for RedisServer.
 	ServerArgs []string
 	// Faketime runs RedisServer under libfaketime, without which its clock
-	// cannot jump. That slows the server, and needs Linux.
+	// cannot jump. That needs Linux, and slows scripts about tenfold.
 	Faketime bool
 	// Seed fixes the jitter.
 	Seed uint64

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -178,6 +179,11 @@ func TestNodeClockJumps(t *testing.T) {
 		must(t, node.RestartWithData())
 		if ttl, _ := redis.Int(node.Do("TTL", "long")); ttl < 2450 || ttl > 2500 {
 			t.Errorf("TTL = %d, want about 2500", ttl)
+		}
+		if pid := regexp.MustCompile(`process_id:(\d+)`).FindStringSubmatch(run(t, node, "INFO", "server")); pid != nil {
+			if left, _ := filepath.Glob("/dev/shm/*faketime*_" + pid[1]); len(left) > 0 {
+				t.Errorf("a kill would leave %v behind", left)
+			}
 		}
 		now, err := redis.Int64s(node.Do("TIME"))
 		must(t, err)

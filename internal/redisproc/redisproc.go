@@ -98,6 +98,16 @@ func (s *Server) Addr() string { return net.JoinHostPort("127.0.0.1", strconv.It
 // Dir returns the scratch directory, where SAVE writes dump.rdb.
 func (s *Server) Dir() string { return s.dir }
 
+// Pid returns the id of the server's process, or zero while it is down.
+func (s *Server) Pid() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.process == nil {
+		return 0
+	}
+	return s.process.Pid
+}
+
 // Kill ends the server at once, frozen or not, and waits for it to go. It does
 // nothing to a server that is down.
 func (s *Server) Kill() {
