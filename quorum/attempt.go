@@ -101,6 +101,9 @@ func (q *request) attempt(ctx context.Context, v *view) (*hold, *Error) {
 		err = last.failure(opAcquire, q.name, q.learnFrom(last))
 	default:
 		err = last.failure(opAcquire, q.name, ErrNoQuorum)
+		if last.where((*answer).denied).size() >= tally.Blocking(len(v.Nodes)) {
+			err.Err = ErrConfig
+		}
 	}
 	q.undo(claim, votes, outcome == tally.Refused && ctx.Err() == nil)
 	return nil, err

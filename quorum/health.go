@@ -63,6 +63,7 @@ func (c *Client) WaitServing(ctx context.Context) error {
 	defer done()
 
 	// What the client knew before may be from before a restart.
+	c.probe(ctx, everyNode)
 	v := c.monitor.await(ctx, func(*view) bool { return false })
 	for ctx.Err() != nil || !v.Ready() || v.Serving < len(v.Nodes) {
 		if ctx.Err() != nil || v.Conflict != nil || v.Count(roster.Refused) > 0 {

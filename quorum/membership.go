@@ -61,8 +61,8 @@ func (c *Client) ReplaceNode(ctx context.Context, oldAddress, newAddress string)
 }
 
 // Resize moves the deployment from this client's nodes to another list, which
-// may share nodes with it. Every new node must be reachable, and enough old
-// ones to meet every majority. Leases are lost, clients of the old list get
+// may share nodes with it. Every new node must be reachable, and a majority of
+// the old ones. Leases are lost, clients of the old list get
 // ErrConfig, and the new nodes serve once those leases would have ended, with
 // tokens above all earlier ones. If it fails half way, call it again.
 func (c *Client) Resize(ctx context.Context, addresses []string) error {
@@ -91,12 +91,17 @@ func (c *Client) Resize(ctx context.Context, addresses []string) error {
 	begun := slices.ContainsFunc(target.Nodes, func(m roster.Member) bool {
 		return roster.SeedOf(m).Resized && m.Report.Members == members
 	})
+	old := c.probe(ctx, everyNode)
+	// Unless an old node shows it too, the target came from some other resize.
+	begun = begun && slices.ContainsFunc(old.Nodes, func(m roster.Member) bool {
+		return reachable(m) && (m.Report.Retired == members || m.Report.Members == members)
+	})
 	if !begun {
-		if obstacle := c.handOver(ctx, next, members); obstacle != nil {
+		if obstacle := c.handOver(ctx, old, next, members); obstacle != nil {
 			return c.gaveUp(ctx, op, "", obstacle)
 		}
 	}
-	next.sweep(ctx, next.view().FinishSeed(), everyNode)
+	next.recoverNodes(ctx, DefaultTTL)
 	if after := next.view(); after.Conflict != nil || after.Count(roster.Serving, roster.Cooling) < len(ids) {
 		return c.gaveUp(ctx, op, "", after.lacking(op))
 	}
@@ -104,9 +109,8 @@ func (c *Client) Resize(ctx context.Context, addresses []string) error {
 }
 
 // handOver retires this client's nodes and seeds the first of the next set.
-func (c *Client) handOver(ctx context.Context, next *Client, members string) *Error {
+func (c *Client) handOver(ctx context.Context, old *view, next *Client, members string) *Error {
 	const op = "resize"
-	old := c.probe(ctx, everyNode)
 	if old.Members == members {
 		return configError(op, "", "the deployment has these members already")
 	}
@@ -116,7 +120,7 @@ func (c *Client) handOver(ctx context.Context, next *Client, members string) *Er
 			sources++
 		}
 	}
-	if old.Conflict != nil || sources < tally.Blocking(len(old.Nodes)) {
+	if old.Conflict != nil || sources < tally.Majority(len(old.Nodes)) {
 		return old.obstacle(op, "")
 	}
 	for _, m := range next.view().Nodes {

@@ -114,6 +114,11 @@ func (m *monitor) run(ctx context.Context) {
 
 		c.probe(ctx, connectedNodes)
 		m.recoverNodes(ctx)
+		if c.view().Misconfigured() {
+			// Reports from before and after another client's seed can look so.
+			c.probe(ctx, connectedNodes)
+			m.recoverNodes(ctx)
+		}
 		m.met.Store(true)
 		close(passed)
 		timer.Reset(untilNextPass(c.view(), &backoff))

@@ -3,6 +3,7 @@ package quorum
 import (
 	"context"
 	"log/slog"
+	"math/bits"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -15,6 +16,7 @@ import (
 // nodeSet has a bit for each node, by its index in the client's list.
 type nodeSet uint32
 
+func (s nodeSet) size() int         { return bits.OnesCount32(uint32(s)) }
 func firstNodes(n int) nodeSet      { return 1<<n - 1 }
 func oneNode(i int) nodeSet         { return 1 << i }
 func (s nodeSet) has(node int) bool { return s&oneNode(node) != 0 }

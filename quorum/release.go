@@ -29,8 +29,6 @@ var releasing = &rules{
 	enough: func(t tally.Tally) bool { return t.Heard() || t.N-t.Void < tally.Majority(t.N) },
 }
 
-func (a *answer) missing() bool { return a.Status == script.Missing }
-
 // release ends the hold here, then on the nodes. It takes no context: a
 // cancelled one must not strand the lock, and the round has a limit of its own.
 func (h *hold) release() error {

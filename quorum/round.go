@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/quorumlock/quorumlock/internal/endpoint"
 	"github.com/quorumlock/quorumlock/quorum/internal/link"
 	"github.com/quorumlock/quorumlock/quorum/internal/roster"
 	"github.com/quorumlock/quorumlock/quorum/internal/tally"
@@ -104,6 +105,9 @@ func (r *round) fanOut(step script.Step, unhurried nodeSet) *round {
 		for node := range r.view.Nodes {
 			switch m := &r.view.Nodes[node]; {
 			case unhurried.has(node) != later:
+			case r.view.Conflict != nil:
+				// Two addresses may be one server, which must not count twice.
+				r.abstain(node, r.view.Conflict)
 			case m.Admitted():
 				r.send(node, link.Request{Step: step, Unhurried: later})
 			default:
@@ -271,7 +275,14 @@ var refusals = map[script.Status]error{
 	script.UserData:  errors.New("the key has no TTL, so it is data and not a lock; choose another name or a prefix"),
 }
 
-func (a answer) cause() error {
+func (a *answer) missing() bool { return a.Status == script.Missing }
+
+func (a *answer) denied() bool {
+	_, denied := errors.AsType[endpoint.Refusal](a.Err)
+	return denied
+}
+
+func (a *answer) cause() error {
 	switch {
 	case a.ballot == tally.Pending:
 		return errNoReply

@@ -12,6 +12,9 @@ import (
 // node after the step.
 type NodeStep struct{ args []any }
 
+// OnlyReads reports whether the step can be repeated without effect.
+func (s NodeStep) OnlyReads() bool { return s.args[0] == "probe" || s.args[0] == "read" }
+
 // Probe only reports.
 func Probe() NodeStep { return NodeStep{[]any{"probe"}} }
 

@@ -35,12 +35,17 @@ local run, repl = field(server, 'run_id'), field(replication, 'master_replid')
 local replica = field(replication, 'role') == 'slave'
 
 local NAMES = {'format', 'run', 'repl', 'gen', 'admitted', 'retired', 'id', 'members', 'floor', 'cool', 'horizon',
-  'span', 'blind', 'seed', 'relapsed'}
+  'span', 'blind', 'seed', 'relapsed', 'mishaps'}
+
+-- Evictions and SWAPDBs change a running server's data and leave the meta be.
+local stats = info('commandstats')
+local mishaps = (tonumber(field(info('stats'), 'evicted_keys')) or 0)
+  + (tonumber(string.match(field(stats, 'cmdstat_swapdb'), '%d+') or 0))
 
 local function load_meta()
   local meta, values = {}, call('HMGET', META, unpack(NAMES))
   for i, name in ipairs(NAMES) do meta[name] = values[i] end
-  meta.lost = meta.run ~= run or meta.repl ~= repl
+  meta.lost = meta.run ~= run or meta.repl ~= repl or mishaps > (tonumber(meta.mishaps) or 0)
   return meta
 end
 
@@ -53,7 +58,7 @@ end
 -- Keeps counters, horizon and cooldown: old ones can only make the node safer.
 local function unadmit(random)
   call('HSET', META, 'format', FORMAT, 'run', run, 'repl', repl, 'gen', new_gen(random),
-    'relapsed', meta.run == run and 1 or 0)
+    'mishaps', mishaps, 'relapsed', meta.run == run and 1 or 0)
   call('HDEL', META, 'admitted', 'id', 'members', 'seed', 'blind')
 end
 
@@ -105,6 +110,9 @@ if writable and steps[step] then
   meta = load_meta()
 end
 
+-- A reset of the statistics must not hide the next mishap.
+if writable and mishaps < (tonumber(meta.mishaps) or 0) then call('HSET', META, 'mishaps', mishaps) end
+
 local function time_left(deadline)
   return math.max(0, math.min((tonumber(deadline) or 0) - now, tonumber(meta.span) or 0))
 end
@@ -115,7 +123,6 @@ if writable and (tonumber(meta.cool) or 0) > now + cooldown then call('HSET', ME
 
 -- Seconds for which this server can be shown never to have held our state.
 local function blank_uptime()
-  local stats = info('commandstats')
   if run == '' or stats == '' or meta.relapsed == '1' or not string.find(field(replication, 'master_replid2'), '^0+$') then
     return 0
   end

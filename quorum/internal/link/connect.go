@@ -99,13 +99,13 @@ func (l *Link) dial(ctx context.Context, greet func(redis.Conn) error) (endpoint
 
 // requeue puts a dead session's unanswered steps back, in order and ahead of
 // the rest, so that no acquire overtakes its own release. Lock steps can be
-// repeated; node steps are left to their caller.
+// repeated; node steps that write are left to their caller.
 func (l *Link) requeue(s *session, err error) {
 	var again, failed []Request
 	l.mu.Lock()
 	for _, b := range s.flight {
 		for _, r := range b.requests {
-			if r.NodeStep != nil || r.resent && !r.isCleanup() {
+			if r.NodeStep != nil && !r.NodeStep.OnlyReads() || r.resent && !r.isCleanup() {
 				failed = append(failed, r)
 				continue
 			}

@@ -236,7 +236,11 @@ func (s *session) deliver(b batch, reply any) error {
 	}
 	for i, r := range b.requests {
 		if r.Caller != nil {
-			r.Caller.Answered(l.Node, Answer{Result: parsed.Result(i), Gen: gen, Resent: r.resent})
+			answer := Answer{Result: parsed.Result(i), Gen: gen, Resent: r.resent}
+			if answer.Err != nil {
+				answer.Err = endpoint.Explain(answer.Err)
+			}
+			r.Caller.Answered(l.Node, answer)
 		}
 	}
 	return nil

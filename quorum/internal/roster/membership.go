@@ -76,6 +76,17 @@ func SameLife(a, b string) bool {
 	return a == b
 }
 
+// welcomeRetired lets the nodes that were retired in favour of this member set
+// join it like any others, once the set has begun with the old one's state.
+func (v *View) welcomeRetired() {
+	begun := slices.ContainsFunc(v.Nodes, Member.Admitted)
+	for i, m := range v.Nodes {
+		if begun && m.Report != nil && m.Report.Retired == v.Members && Unfit(m.Report) == nil {
+			v.Nodes[i].State, v.Nodes[i].Cause = Recovering, errRecovering
+		}
+	}
+}
+
 // identify gives each recovering node its id. It never finds one by
 // elimination, which would let a mistyped address take over a live member.
 func (v *View) identify() {

@@ -124,7 +124,7 @@ func (s Seed) Begin(v *View, members string) Steps {
 func (v *View) FinishSeed() Steps {
 	steps := Steps{}
 	for i, m := range v.Nodes {
-		if marked(m) || m.Report != nil && m.Report.Retired == v.Members {
+		if marked(m) {
 			if seed := v.seedOf(m); seed.IDs != nil {
 				steps[i] = seed.admit(m.Report.Gen, v.Members)
 			}
@@ -136,7 +136,7 @@ func (v *View) FinishSeed() Steps {
 // CanSeed reports whether a majority looks unadmitted. A retired node shows a
 // resize under way, whose new nodes must start from the old ones' state.
 func (v *View) CanSeed() bool {
-	retired := slices.ContainsFunc(v.Nodes, func(m Member) bool { return m.Report != nil && m.Report.Retired != "" })
+	retired := slices.ContainsFunc(v.Nodes, func(m Member) bool { return m.State == Refused && m.Report != nil && m.Report.Retired != "" })
 	return v.Conflict == nil && !retired && v.Count(Recovering) >= tally.Majority(len(v.Nodes))
 }
 
@@ -206,7 +206,8 @@ func (n Node) blankFor(now time.Time) time.Duration {
 }
 
 // Inheritance returns what a new member set must start with, from the answers
-// to a RETIRE of the old one, if they meet every old quorum.
+// to a RETIRE of the old one, if they are a majority: then they meet every old
+// quorum, and the rest are too few to restore anyone.
 func Inheritance(old *View, answers []*script.Report, successor string) (Seed, bool) {
 	seed, heard := Seed{IDs: map[string]string{}, Resized: true}, map[string]bool{}
 	for _, r := range answers {
@@ -218,5 +219,5 @@ func Inheritance(old *View, answers []*script.Report, successor string) (Seed, b
 			heard[r.ID] = true
 		}
 	}
-	return seed, len(heard) >= tally.Blocking(len(old.Nodes))
+	return seed, len(heard) >= tally.Majority(len(old.Nodes))
 }

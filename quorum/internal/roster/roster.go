@@ -125,6 +125,7 @@ func Assess(nodes []Node) *View {
 	}
 	v.Members = v.memberSet()
 	v.Conflict = v.conflict()
+	v.welcomeRetired()
 	v.identify()
 	v.Serving = v.Count(Serving)
 	return v
