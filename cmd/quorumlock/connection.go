@@ -89,6 +89,18 @@ func connect(cmd *cobra.Command, options ...quorum.Option) (*quorum.Client, erro
 	return quorum.New(c.nodes, append(c.options, options...)...)
 }
 
+// withClient runs a command with a client that is closed afterwards.
+func withClient(run func(*cobra.Command, []string, *quorum.Client) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		client, err := connect(cmd)
+		if err != nil {
+			return err
+		}
+		defer client.Close()
+		return run(cmd, args, client)
+	}
+}
+
 // splitNodes cuts a list at commas and white space.
 func splitNodes(list string) ([]string, error) {
 	nodes := strings.FieldsFunc(list, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })

@@ -3,13 +3,9 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
-	"regexp"
 	"strconv"
-	"strings"
 	"syscall"
-	"unicode"
 
 	"github.com/quorumlock/quorumlock/quorum"
 )
@@ -70,40 +66,4 @@ func conclude(ctx context.Context, stderr io.Writer, err error) int {
 		return exitNoQuorum
 	}
 	return exitFailure
-}
-
-// complain prints an error, with each node's cause on a line of its own.
-func complain(w io.Writer, err error) {
-	lines := strings.Split(strings.TrimSpace(err.Error()), "\n")
-	var failure *quorum.Error
-	if errors.As(err, &failure) && failure.Error() == err.Error() {
-		lines = []string{(&quorum.Error{Op: failure.Op, Name: failure.Name, Err: failure.Err}).Error()}
-		for _, node := range failure.Nodes {
-			lines = append(lines, fmt.Sprintf("  %s: %v", node.Node, node.Err))
-		}
-	}
-	lines[0] = "quorumlock: " + strings.TrimPrefix(lines[0], "quorumlock: ")
-	for _, line := range lines {
-		fmt.Fprintln(w, printable(withoutPasswords(strings.ReplaceAll(line, "\t", "  "))))
-	}
-}
-
-// withoutPasswords covers a node's URL that was typed in the wrong place, and
-// so is quoted back as an unknown command or a flag's bad value.
-func withoutPasswords(text string) string {
-	return regexp.MustCompile(`[^\s"]*:\S*@`).ReplaceAllString(text, "***@")
-}
-
-// printable escapes whatever a terminal would act on. Labels, host names and
-// node replies are other people's text.
-func printable(text string) string {
-	var out strings.Builder
-	for _, r := range text {
-		if unicode.IsGraphic(r) {
-			out.WriteRune(r)
-		} else {
-			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return out.String()
 }

@@ -8,14 +8,19 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
+	"github.com/quorumlock/quorumlock/internal/demo"
+	"github.com/quorumlock/quorumlock/internal/supervise"
 	"github.com/quorumlock/quorumlock/quorum"
 )
 
 func main() {
+	supervise.Init()
+	cobra.EnableCommandSorting = false
 	os.Exit(execute(os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 }
 
@@ -71,14 +76,51 @@ func newRootCommand() *cobra.Command {
   quorumlock init
   quorumlock run nightly-backup -- ./backup.sh --full
   quorumlock status nightly-backup`,
+		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
 	addConnectionFlags(root.PersistentFlags())
 	root.AddCommand(
+		newDemoCommand(),
+		newInitCommand(),
+		newRunCommand(),
+		newStatusCommand(),
+		newUnlockCommand(),
+		newReplaceCommand(),
+		newResizeCommand(),
+		newResetCommand(),
+		newVersionCommand(),
 		newChaosCommand(),
 	)
 	return root
+}
+
+func newVersionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "version",
+		Short: "Print the version",
+		Args:  cobra.NoArgs,
+		Run:   func(cmd *cobra.Command, _ []string) { cmd.Println("quorumlock version", version()) },
+	}
+}
+
+func version() string {
+	if build, ok := debug.ReadBuildInfo(); ok {
+		return build.Main.Version + " " + build.GoVersion
+	}
+	return "unknown"
+}
+
+func newDemoCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "demo",
+		Short: "See the lock survive lost nodes and a paused holder, with nothing to install",
+		Long: `Sell stock under the lock on five embedded nodes, while two of them crash and a
+holder is paused past its lease, and then check the count. It uses no other nodes.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return demo.Run(cmd.Context(), cmd.OutOrStdout()) },
+	}
 }
 
 func configErrorf(format string, args ...any) error {

@@ -1,0 +1,121 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+	"unicode"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/quorumlock/quorumlock/quorum"
+)
+
+// notef tells the user something on standard error.
+func notef(cmd *cobra.Command, format string, args ...any) {
+	complain(cmd.ErrOrStderr(), fmt.Errorf(format, args...))
+}
+
+// complain prints an error, with each node's cause on a line of its own.
+func complain(w io.Writer, err error) {
+	lines := strings.Split(strings.TrimSpace(err.Error()), "\n")
+	var failure *quorum.Error
+	if errors.As(err, &failure) && failure.Error() == err.Error() {
+		lines = []string{(&quorum.Error{Op: failure.Op, Name: failure.Name, Err: failure.Err}).Error()}
+		for _, node := range failure.Nodes {
+			lines = append(lines, fmt.Sprintf("  %s: %v", node.Node, node.Err))
+		}
+	}
+	lines[0] = "quorumlock: " + strings.TrimPrefix(lines[0], "quorumlock: ")
+	for _, line := range lines {
+		fmt.Fprintln(w, printable(withoutPasswords(strings.ReplaceAll(line, "\t", "  "))))
+	}
+}
+
+// withoutPasswords covers a node's URL that was typed in the wrong place, and
+// so is quoted back as an unknown command or a flag's bad value.
+func withoutPasswords(text string) string {
+	return regexp.MustCompile(`[^\s"]*:\S*@`).ReplaceAllString(text, "***@")
+}
+
+// printable escapes whatever a terminal would act on. Labels, host names and
+// node replies are other people's text.
+func printable(text string) string {
+	var out strings.Builder
+	for _, r := range text {
+		if unicode.IsGraphic(r) {
+			out.WriteRune(r)
+		} else {
+			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return out.String()
+}
+
+func writeTable(w io.Writer, rows [][]string) error {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		for i := range row {
+			row[i] = printable(row[i])
+		}
+		fmt.Fprintln(table, strings.TrimRight(strings.Join(row, "\t"), "\t"))
+	}
+	return table.Flush()
+}
+
+// brief rounds a duration for people.
+func brief(d time.Duration) time.Duration {
+	switch {
+	case d >= time.Second:
+		return d.Round(100 * time.Millisecond)
+	case d >= time.Millisecond:
+		return d.Round(100 * time.Microsecond)
+	}
+	return d.Round(time.Microsecond)
+}
+
+func isTerminal(stream any) bool {
+	file, ok := stream.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}
+
+func addYesFlag(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().BoolP("yes", "y", false, "do not ask")
+	return cmd
+}
+
+// confirm asks before a destructive step, unless the command has --yes.
+func confirm(cmd *cobra.Command, consequence string) error {
+	if yes, _ := cmd.Flags().GetBool("yes"); yes {
+		return nil
+	}
+	fmt.Fprintln(cmd.ErrOrStderr(), consequence)
+	if !isTerminal(cmd.InOrStdin()) {
+		return exitError{exitConfig, errors.New("nothing was changed: there is no terminal to ask at, so pass --yes")}
+	}
+	fmt.Fprint(cmd.ErrOrStderr(), "Go on? [y/N] ")
+	answers := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n')
+		answers <- strings.ToLower(strings.TrimSpace(line))
+	}()
+	select {
+	case <-cmd.Context().Done():
+		fmt.Fprintln(cmd.ErrOrStderr())
+		return context.Cause(cmd.Context())
+	case answer := <-answers:
+		if answer != "y" && answer != "yes" {
+			return errors.New("nothing was changed")
+		}
+		return nil
+	}
+}

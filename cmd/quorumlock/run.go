@@ -1,0 +1,210 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/quorumlock/quorumlock/internal/supervise"
+	"github.com/quorumlock/quorumlock/quorum"
+)
+
+const (
+	nameVariable  = "QUORUMLOCK_NAME"
+	tokenVariable = "QUORUMLOCK_TOKEN"
+
+	// Below the least, a scheduler's ordinary delays would stop healthy commands.
+	leastRunTTL = 250 * time.Millisecond
+	mostRunTTL  = 5 * time.Minute
+)
+
+type runFlags struct {
+	noWait                bool
+	timeout, ttl, maxHold time.Duration
+	label                 string
+}
+
+// A lease that is being renewed keeps about 60% of its TTL. The command gets
+// TERM when grace plus margin is left, 30%, and KILL when the margin is.
+func (f *runFlags) grace() time.Duration  { return f.ttl / 4 }
+func (f *runFlags) margin() time.Duration { return f.ttl / 20 }
+
+func newRunCommand() *cobra.Command {
+	var f runFlags
+	cmd := &cobra.Command{
+		Use:   "run NAME [flags] -- COMMAND [ARG...]",
+		Short: "Run a command while holding a lock",
+		Long: `Wait for the lock, run the command with QUORUMLOCK_NAME and QUORUMLOCK_TOKEN in
+its environment, and release the lock when the command and its children are gone.
+No shell is involved. If the lease cannot be renewed, they get TERM and then KILL
+before anyone else can take the lock.
+
+The exit status is the command's, or 128 plus the signal that ended it, or:
+   69  too few nodes are serving     78  bad usage or configuration
+   75  the lock is held             126  the command cannot be run
+   76  the lease was lost           127  the command was not found`,
+		Example: `  quorumlock run deploy -- ./deploy.sh production
+  quorumlock run nightly-backup --no-wait --max-hold 2h -- backup --full
+  quorumlock run migrate --timeout 5m -- sh -c 'migrate --token "$QUORUMLOCK_TOKEN"'`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if cmd.ArgsLenAtDash() != 1 || len(args) < 2 {
+				return errors.New("run needs one lock name, then --, then the command (quote a list of nodes that has spaces)")
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			// As with flock, a timeout of zero means one try.
+			f.noWait = f.noWait || cmd.Flags().Changed("timeout") && f.timeout == 0
+			err := f.run(cmd, args[0], args[1:])
+			switch {
+			case errors.Is(err, supervise.ErrNotFound):
+				return exitError{exitNotFound, err}
+			case errors.Is(err, supervise.ErrCannotRun):
+				return exitError{exitCannotRun, err}
+			}
+			return err
+		},
+	}
+	flags := cmd.Flags()
+	flags.BoolVarP(&f.noWait, "no-wait", "n", false, "try once, and fail if the lock is held")
+	flags.DurationVarP(&f.timeout, "timeout", "w", 0, "wait for the lock this long at most (default: for ever)")
+	flags.DurationVar(&f.ttl, "ttl", quorum.DefaultTTL, "how long a crash blocks others; TERM to KILL is a quarter of it")
+	flags.DurationVar(&f.maxHold, "max-hold", 0, "stop the command after this long (default: never)")
+	flags.StringVar(&f.label, "label", "", "`text` that status shows (default: the program's name)")
+	return cmd
+}
+
+func (f *runFlags) check() error {
+	switch {
+	case f.ttl < leastRunTTL || f.ttl > mostRunTTL:
+		return configErrorf("--ttl is %v and must be from %v to %v; the lease is renewed for as long as the command runs", f.ttl, leastRunTTL, mostRunTTL)
+	case f.timeout < 0 || f.maxHold < 0:
+		return configErrorf("--timeout and --max-hold must not be negative")
+	case f.noWait && f.timeout > 0:
+		return configErrorf("use --no-wait or --timeout, not both")
+	}
+	return nil
+}
+
+func (f *runFlags) run(cmd *cobra.Command, name string, command []string) error {
+	if err := cmp.Or(checkName(name), f.check()); err != nil {
+		return err
+	}
+	job, err := supervise.Prepare(command)
+	if err != nil {
+		return err
+	}
+	defer job.Close()
+	options := []quorum.Option{quorum.WithTTL(f.ttl), quorum.WithLabel(cmp.Or(f.label, filepath.Base(command[0])))}
+	if f.maxHold > 0 {
+		options = append(options, quorum.WithMaxHold(f.maxHold+f.grace()+f.margin()))
+	}
+	client, err := connect(cmd, options...)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+
+	lease, err := f.acquire(cmd, client, name)
+	if err != nil {
+		return err
+	}
+	return f.hold(cmd, lease, job)
+}
+
+// hold runs the job under the lease, and releases that.
+func (f *runFlags) hold(cmd *cobra.Command, lease *quorum.Lease, job *supervise.Job) error {
+	granted := time.Now()
+	env := []string{nameVariable + "=" + lease.Name(), tokenVariable + "=" + lease.Token().String()}
+	outcome, err := job.Run(cmd.Context(), env, supervise.Terms{
+		Remaining: func() time.Duration { return lease.Remaining() - f.margin() },
+		Grace:     f.grace(),
+		Revoked:   lease.Context().Done(),
+		Suspending: func() {
+			left := max(0, lease.Remaining()-f.margin()-f.grace())
+			notef(cmd, "a suspended job cannot renew its lease; resume it within %v, or the command is ended", brief(left))
+		},
+	})
+	atMaxHold := f.maxHold > 0 && time.Since(granted) >= f.maxHold-f.margin()
+	released := lease.Release(cmd.Context())
+	if outcome.Leftovers {
+		notef(cmd, "stopped the processes that the command left running; start a daemon with setsid")
+	}
+
+	switch {
+	case err != nil:
+		return err
+	case outcome.Overdue && atMaxHold:
+		return exitError{exitLost, fmt.Errorf("stopped the command: it reached --max-hold %v", f.maxHold)}
+	case outcome.Overdue && errors.Is(released, quorum.ErrLost):
+		notef(cmd, "stopped the command")
+		return exitError{exitLost, released}
+	case outcome.Overdue:
+		notef(cmd, "stopped the command: the lease on %q was not renewed in time", lease.Name())
+		return exitError{exitLost, released}
+	case errors.Is(released, quorum.ErrLost):
+		notef(cmd, "the command ended with status %d, but may not have had the lock throughout", outcome.Status)
+		return exitError{exitLost, released}
+	case released != nil:
+		notef(cmd, "the lock may stay for up to %v, because too few nodes heard of its release", f.ttl)
+	}
+	return exitError{status: outcome.Status}
+}
+
+func (f *runFlags) acquire(cmd *cobra.Command, client *quorum.Client, name string) (*quorum.Lease, error) {
+	if f.noWait {
+		return client.TryAcquire(cmd.Context(), name)
+	}
+	ctx, cancel := within(cmd.Context(), f.timeout)
+	var explaining sync.WaitGroup
+	defer explaining.Wait()
+	defer cancel()
+	if heldByCaller(ctx, client, name) {
+		return nil, configErrorf("this is running under %q already, and would wait for itself", name)
+	}
+	explaining.Go(func() { explainWait(ctx, cmd, client, name) })
+	lease, err := client.Acquire(ctx, name)
+	return lease, explainTimeout(err, f.timeout)
+}
+
+// heldByCaller reports whether the run that started this process has the lock.
+func heldByCaller(ctx context.Context, client *quorum.Client, name string) bool {
+	if os.Getenv(nameVariable) != name {
+		return false
+	}
+	info, _ := client.Inspect(ctx, name)
+	return slices.ContainsFunc(info.Holders, func(h quorum.Holder) bool { return h.Token.String() == os.Getenv(tokenVariable) })
+}
+
+// explainWait says once why no lock can be granted. Waiting for a holder is
+// routine, so only a person at a terminal is told of that.
+func explainWait(ctx context.Context, cmd *cobra.Command, client *quorum.Client, name string) {
+	tellOfHolder := isTerminal(cmd.ErrOrStderr())
+	for pause := 500 * time.Millisecond; ; pause = 5 * time.Second {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+		var obstacle *quorum.Error
+		if _, err := client.Health(ctx); errors.As(err, &obstacle) && ctx.Err() == nil {
+			complain(cmd.ErrOrStderr(), &quorum.Error{Op: "waiting for", Name: name, Err: obstacle.Err, Nodes: obstacle.Nodes})
+			return
+		}
+		if !tellOfHolder {
+			continue
+		}
+		if info, _ := client.Inspect(ctx, name); len(info.Holders) > 0 {
+			notef(cmd, "waiting for %q, held by %s", name, describeHolder(info.Holders[0]))
+			tellOfHolder = false
+		}
+	}
+}

@@ -1,0 +1,101 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/quorumlock/quorumlock/quorum"
+)
+
+type nodesStatus struct {
+	Available bool         `json:"available"`
+	Serving   int          `json:"serving"`
+	Needed    int          `json:"needed"`
+	Error     string       `json:"error,omitempty"`
+	Nodes     []nodeStatus `json:"nodes"`
+}
+
+type nodeStatus struct {
+	Address     string           `json:"address"`
+	ID          string           `json:"id,omitempty"`
+	State       quorum.NodeState `json:"state"`
+	RoundTripMS float64          `json:"round_trip_ms,omitempty"`
+	CoolingMS   float64          `json:"cooling_ms,omitempty"`
+	Problem     string           `json:"problem,omitempty"`
+	Remedy      string           `json:"remedy,omitempty"`
+
+	roundTrip time.Duration
+}
+
+func inspectNodes(ctx context.Context, client *quorum.Client) (nodesStatus, error) {
+	health, err := client.Health(ctx)
+	err = withoutNodes(err)
+	status := nodesStatus{Available: err == nil, Needed: len(health)/2 + 1}
+	if err != nil {
+		status.Error = err.Error()
+	}
+	inUse := slices.ContainsFunc(health, func(h quorum.NodeHealth) bool {
+		return h.State == quorum.NodeServing || h.State == quorum.NodeCooling
+	})
+	for _, h := range health {
+		node := nodeStatus{
+			Address: h.Address, ID: h.ID, State: h.State, Remedy: remedyFor(h.State, inUse),
+			RoundTripMS: milliseconds(h.RoundTrip), CoolingMS: milliseconds(h.Cooling), roundTrip: h.RoundTrip,
+		}
+		if h.Err != nil {
+			node.Problem = h.Err.Error()
+		}
+		if h.State == quorum.NodeServing {
+			status.Serving++
+		}
+		status.Nodes = append(status.Nodes, node)
+	}
+	return status, err
+}
+
+func remedyFor(state quorum.NodeState, deploymentInUse bool) string {
+	switch state {
+	case quorum.NodeUnreachable:
+		return "start the server, or check its address, TLS and the network; if it is gone for good, see 'quorumlock replace'"
+	case quorum.NodeRecovering:
+		if deploymentInUse {
+			return "run 'quorumlock status --wait' to restore it now; the next lock would too"
+		}
+		return "run 'quorumlock init' if this is a new deployment, and 'quorumlock status --wait' if not"
+	case quorum.NodeCooling:
+		return "wait; 'quorumlock status --wait' returns when it serves"
+	case quorum.NodeRefused:
+		return "change what the problem names; clients then use the node again by themselves"
+	}
+	return ""
+}
+
+func (s nodesStatus) writeText(w io.Writer) error {
+	rows := [][]string{{"NODE", "ID", "STATE", "ROUND TRIP"}}
+	for _, n := range s.Nodes {
+		roundTrip := "-"
+		if n.roundTrip > 0 {
+			roundTrip = brief(n.roundTrip).String()
+		}
+		rows = append(rows, []string{n.Address, cmp.Or(n.ID, "-"), string(n.State), roundTrip})
+	}
+	if err := writeTable(w, rows); err != nil {
+		return err
+	}
+	for i, n := range s.Nodes {
+		if n.Problem == "" {
+			continue
+		}
+		fmt.Fprintf(w, "\n%s: %s", printable(n.Address), printable(n.Problem))
+		// Neighbours with the same remedy share it.
+		if n.Remedy != "" && (i+1 == len(s.Nodes) || s.Nodes[i+1].Remedy != n.Remedy) {
+			fmt.Fprintf(w, "\n  Remedy: %s\n", n.Remedy)
+		}
+	}
+	_, err := fmt.Fprintf(w, "\n%d of %d nodes are serving, and a lock needs %d.\n", s.Serving, len(s.Nodes), s.Needed)
+	return err
+}

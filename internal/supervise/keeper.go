@@ -1,0 +1,152 @@
+package supervise
+
+import (
+	"encoding/gob"
+	"io"
+	"syscall"
+	"time"
+)
+
+const (
+	// linger lets what the command left behind finish by itself, as a tee that
+	// is writing its last lines does.
+	linger = time.Second
+	// sweepInterval is how often processes that should be gone are looked for.
+	sweepInterval = 10 * time.Millisecond
+	// longestSleep bounds how late a suspend is noticed, since timers do not see one.
+	longestSleep = 100 * time.Millisecond
+)
+
+type launch struct {
+	Path       string
+	Args, Env  []string
+	Grace      time.Duration
+	Foreground bool
+}
+
+// order is a message to the keeper. Only the first has a Launch.
+type order struct {
+	Launch   *launch
+	Deadline time.Duration // by now()
+	Signal   syscall.Signal
+}
+
+// news is a message from the keeper. The last has neither Started nor Stopped.
+type news struct {
+	Started int // the command's process id
+	Stopped syscall.Signal
+	Failure string // why it did not start
+	Outcome Outcome
+}
+
+// change is the command's stop, or else its exit.
+type change struct {
+	stopped syscall.Signal
+	status  int
+}
+
+// reach is which of the command's processes are meant.
+type reach bool
+
+const (
+	everything    reach = true
+	exceptDaemons reach = false
+)
+
+// decodeAll yields messages until the other side is gone.
+func decodeAll[T any](r io.Reader) <-chan T {
+	messages := make(chan T, 16)
+	go func() {
+		defer close(messages)
+		for decoder := gob.NewDecoder(r); ; {
+			var message T
+			if decoder.Decode(&message) != nil {
+				return
+			}
+			messages <- message
+		}
+	}()
+	return messages
+}
+
+// keep is the keeper's whole life.
+func keep(holder io.ReadWriter) {
+	orders, encoder := decodeAll[order](holder), gob.NewEncoder(holder)
+	tell := func(n news) { _ = encoder.Encode(n) } // a holder that is gone shows as the end of its orders
+	first, open := <-orders
+	if !open {
+		return
+	}
+	if now() >= first.Deadline-first.Launch.Grace {
+		tell(news{Outcome: Outcome{Overdue: true}})
+		return
+	}
+	processes, err := startTree(first.Launch)
+	if err != nil {
+		tell(news{Failure: err.Error()})
+		return
+	}
+	tell(news{Started: processes.leader})
+	k := keeper{tree: processes, grace: first.Launch.Grace, deadline: first.Deadline}
+	k.watch(orders, tell)
+	tell(news{Outcome: k.outcome})
+}
+
+type keeper struct {
+	tree     *tree
+	grace    time.Duration
+	deadline time.Duration
+	exited   time.Duration // when the command did; 0 until then
+	outcome  Outcome
+}
+
+func (k *keeper) watch(orders <-chan order, tell func(news)) {
+	for {
+		sleep := k.enforce()
+		if k.exited != 0 && k.tree.gone(reach(k.outcome.Overdue)) {
+			return
+		}
+		select {
+		case <-time.After(sleep):
+		case o, open := <-orders:
+			if !open {
+				orders = nil // and the zero order has a deadline long past
+			}
+			// A command that was asked to stop gets no reprieve.
+			if !k.outcome.Overdue || o.Deadline < k.deadline {
+				k.deadline = o.Deadline
+			}
+			if o.Signal != 0 && now() < k.deadline {
+				k.tree.forward(o.Signal)
+			}
+		case c := <-k.tree.changes:
+			if c.stopped != 0 {
+				tell(news{Stopped: c.stopped})
+			} else {
+				k.exited, k.outcome.Status = now(), c.status
+			}
+		}
+	}
+}
+
+// enforce sends the signals that are due, and returns how long none will be.
+func (k *keeper) enforce() time.Duration {
+	at := now()
+	switch {
+	case at >= k.deadline:
+		k.outcome.Overdue = true
+		k.tree.kill(everything)
+	case at >= k.deadline-k.grace && !k.outcome.Overdue:
+		k.outcome.Overdue = true
+		k.tree.terminate(everything)
+	case k.outcome.Overdue:
+	case k.exited == 0:
+		return min(k.deadline-k.grace-at, longestSleep)
+	case at >= k.exited+linger && !k.outcome.Leftovers:
+		k.outcome.Leftovers = true
+		k.tree.terminate(exceptDaemons)
+	case at >= k.exited+linger+k.grace:
+		k.tree.kill(exceptDaemons)
+	}
+	return sweepInterval
+}

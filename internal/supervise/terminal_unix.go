@@ -1,0 +1,126 @@
+//go:build unix
+
+package supervise
+
+import (
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// signalDelay is how long a signal to this process is given to take effect.
+const signalDelay = 100 * time.Millisecond
+
+// terminal makes the command's process group and this process's own act as one
+// job. It does nothing without a controlling terminal.
+type terminal struct {
+	tty       *os.File
+	lend      bool           // the command is to have the terminal whenever this job does
+	stop      syscall.Signal // what this process stops itself with
+	interrupt func()         // passes on a Ctrl-C that ended the command
+}
+
+// open reports whether the command starts in the foreground. In a pipeline it
+// does not, or a pager would lose the terminal; it gets it when it asks.
+func (t *terminal) open(signals chan<- os.Signal) (foreground bool) {
+	tty, err := os.Open("/dev/tty")
+	if err != nil {
+		return false
+	}
+	t.tty, t.stop = tty, syscall.SIGTSTP
+	signal.Ignore(syscall.SIGTTOU) // or taking the terminal back would stop this process
+	t.lend = foregroundOf(os.Stdin) == ownGroup() && foregroundOf(os.Stdout) == ownGroup()
+	if !t.lend {
+		// Ctrl-Z comes here and is forwarded. Once caught it can never stop a Go process.
+		catch(signals, syscall.SIGTSTP)
+		t.stop = syscall.SIGTTIN
+	}
+	return t.lend
+}
+
+// followStop acts on a stop of the command: it lends the terminal if that is
+// what the command lacks, and otherwise stops this job until the shell resumes it.
+func (t *terminal) followStop(command int, cause syscall.Signal, suspending func(), forward func(syscall.Signal)) {
+	if t.tty == nil || cause == syscall.SIGSTOP && foregroundOf(t.tty) != command {
+		return // whoever stopped it will continue it
+	}
+	wantsTerminal := cause == syscall.SIGTTIN || cause == syscall.SIGTTOU
+	t.lend = t.lend || wantsTerminal
+	if !wantsTerminal || foregroundOf(t.tty) != ownGroup() {
+		t.pass(command, ownGroup())
+		if !wantsTerminal {
+			suspending()
+		}
+		t.suspend()
+	}
+	if t.lend {
+		t.pass(ownGroup(), command)
+	}
+	forward(syscall.SIGCONT)
+}
+
+func (t *terminal) suspend() {
+	resumed := make(chan os.Signal, 1)
+	signal.Notify(resumed, syscall.SIGCONT)
+	defer signal.Stop(resumed)
+	_ = syscall.Kill(0, t.stop)
+	select {
+	case <-resumed:
+	case <-time.After(signalDelay): // the kernel stops no job that has no shell to resume it
+	}
+}
+
+// reclaim takes the terminal back from a command that has ended.
+func (t *terminal) reclaim(command int, outcome Outcome) {
+	if t.tty == nil {
+		return
+	}
+	owner := foregroundOf(t.tty)
+	lent := owner > 0 && (owner == command || groupGone(owner))
+	if lent {
+		t.pass(owner, ownGroup())
+	}
+	// A shell ends its loop or script only if it sees Ctrl-C kill its child.
+	// While the terminal was lent, the rest of this job missed the Ctrl-C.
+	if outcome.Status == 128+int(syscall.SIGINT) && !outcome.Overdue && foregroundOf(t.tty) == ownGroup() {
+		target := os.Getpid()
+		if lent {
+			target = 0
+		}
+		t.interrupt = func() {
+			signal.Reset(syscall.SIGINT)
+			_ = syscall.Kill(target, syscall.SIGINT)
+			time.Sleep(signalDelay)
+		}
+	}
+}
+
+func (t *terminal) close() {
+	if t.tty != nil {
+		_ = t.tty.Close()
+	}
+	if t.interrupt != nil {
+		t.interrupt()
+	}
+}
+
+// pass moves the terminal between process groups, if the first has it.
+func (t *terminal) pass(from, to int) {
+	if foregroundOf(t.tty) == from {
+		_ = unix.IoctlSetPointerInt(int(t.tty.Fd()), unix.TIOCSPGRP, to)
+	}
+}
+
+// foregroundOf returns 0 unless the file is the controlling terminal.
+func foregroundOf(file *os.File) int {
+	group, _ := unix.IoctlGetInt(int(file.Fd()), unix.TIOCGPGRP)
+	return group
+}
+
+func ownGroup() int {
+	group, _ := syscall.Getpgid(0)
+	return group
+}
