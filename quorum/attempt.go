@@ -135,7 +135,7 @@ func (q *request) learnFrom(r *round) error {
 			q.retryIn = expires
 		}
 	}
-	if len(free) > 0 {
+	if len(free) > 0 && refusals-len(free) < tally.Blocking(len(r.answers)) {
 		_, size := q.mode.Slot()
 		q.mode = script.SlotMode(int(free[rand.N(len(free))]), size)
 	}

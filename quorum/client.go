@@ -38,6 +38,7 @@ type Client struct {
 	watchdog *watchdog.Watchdog
 	lines    line.Lines
 	wakeups  wakeups
+	losses   losses
 
 	attempts   atomic.Int64
 	longestTTL atomic.Int64
@@ -128,6 +129,8 @@ func start(s settings, endpoints []endpoint.Endpoint) *Client {
 		}))
 	}
 	c.monitor.init(c)
+	c.losses.arrived = make(chan struct{}, 1)
+	c.background(c.reportLosses)
 	for _, l := range c.links {
 		c.background(l.Run)
 	}

@@ -28,6 +28,7 @@ type hold struct {
 	granted  time.Time
 	validity watchdog.Lease
 	first    handle
+	deletion *round // for the goroutine that ended the hold
 
 	mu      sync.Mutex
 	handles []*handle // those not released; their number is the depth
@@ -47,20 +48,19 @@ func (h *hold) start(ctx context.Context, asked time.Time) error {
 // Ended tells the holder, and only then lets anyone else in.
 func (h *hold) Ended(cause error) {
 	c, err := h.client, h.endHandles(cause)
-	event := Event{Kind: EventRelease, Name: h.name, Token: h.token}
-	if errors.Is(err, ErrLost) {
-		event.Kind, event.Err = EventLost, err
-		// An expired lease leaves its keys to expire a little later, which is
-		// the holder's time to stop.
-		if !errors.Is(cause, watchdog.ErrExpired) {
-			h.deleteKeys()
-		}
-		if !errors.Is(cause, ErrClosed) {
-			c.logger.WarnContext(h.first.values, "quorumlock: a lease was lost", "name", h.name, "token", h.token, "cause", err)
-		}
+	// An expired lease leaves its keys to expire a little later, which is the
+	// holder's time to stop.
+	if !errors.Is(cause, watchdog.ErrExpired) && !errors.Is(cause, errExported) {
+		h.deletion = h.deleteKeys()
 	}
+	event := Event{Kind: EventRelease, Name: h.name, Token: h.token}
 	if c.observer != nil {
 		event.Duration = c.now().Sub(h.granted)
+	}
+	if errors.Is(err, ErrLost) {
+		event.Kind, event.Err = EventLost, err
+		c.losses.add(context.WithoutCancel(h.first.values), event)
+	} else if c.observer != nil {
 		c.observer(context.WithoutCancel(h.first.values), event)
 	}
 }

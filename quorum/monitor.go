@@ -40,12 +40,7 @@ func (m *monitor) suspend() (resume func()) {
 }
 
 // poke asks for a pass now.
-func (m *monitor) poke() {
-	select {
-	case m.poked <- struct{}{}:
-	default:
-	}
-}
+func (m *monitor) poke() { pace.Signal(m.poked) }
 
 // await returns the first view that is good enough, or else the view after a
 // whole new pass. Call it within a call that Close waits for.

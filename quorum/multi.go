@@ -1,6 +1,7 @@
 package quorum
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -54,6 +55,7 @@ func (c *Client) acquireAll(ctx context.Context, names []string, wait waiting, o
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 		h, err := c.acquire(whileHeld, name, script.Exclusive, wait, options)
 		if err != nil {
+			err = cmp.Or(m.Err(), err)
 			_ = m.Release(ctx)
 			return nil, err
 		}

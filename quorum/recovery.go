@@ -34,7 +34,7 @@ func (c *Client) planRecovery(ctx context.Context, v *view, blindTTL time.Durati
 	if v.Count(roster.Recovering) == 0 || !v.CanRestore() && !v.CanSeed() {
 		return nil
 	}
-	if steps := v.Each(roster.Lost, script.Mark); len(steps) > 0 {
+	if steps := v.Marks(); len(steps) > 0 {
 		return steps
 	}
 	if v.CanRestore() {

@@ -9,6 +9,7 @@ import (
 	"github.com/quorumlock/quorumlock/quorum/internal/roster"
 	"github.com/quorumlock/quorumlock/quorum/internal/tally"
 	"github.com/quorumlock/quorumlock/script"
+	"github.com/quorumlock/quorumlock/watchdog"
 )
 
 const opRelease = "release"
@@ -40,10 +41,13 @@ func (h *hold) release() error {
 	if errors.Is(err, errExported) {
 		return nil
 	}
-	r := h.deleteKeys()
 	if errors.Is(err, ErrLost) {
+		if errors.Is(err, watchdog.ErrExpired) {
+			h.deleteKeys()
+		}
 		return err
 	}
+	r := h.deletion
 	count := r.await(context.Background(), min(h.terms.ttl, c.nodeTimeout))
 	switch {
 	case count.Blocked():

@@ -35,6 +35,8 @@ func (q *request) wait(ctx context.Context, arrival time.Time) (h *hold, obstacl
 		if h, obstacle = q.try(ctx); h != nil || q.hopeless(ctx, obstacle) {
 			return h, obstacle
 		}
+	} else {
+		obstacle = &Error{Op: opAcquire, Name: q.name, Err: ErrHeld}
 	}
 
 	// The ticket is the same for the whole call, whatever slot it ends up with.
@@ -49,7 +51,7 @@ func (q *request) wait(ctx context.Context, arrival time.Time) (h *hold, obstacl
 			if _, first = place.Wait(); first {
 				continue
 			}
-		} else if obstacle == nil || errors.Is(obstacle, ErrHeld) {
+		} else if errors.Is(obstacle, ErrHeld) {
 			c.wakeups.start.Do(c.wakeups.subscribe)
 			q.ticket = ticket
 		}
@@ -63,7 +65,7 @@ func (q *request) wait(ctx context.Context, arrival time.Time) (h *hold, obstacl
 			return h, nil
 		}
 		// An attempt that was cut short says less than the one before.
-		if ctx.Err() == nil || obstacle == nil {
+		if ctx.Err() == nil {
 			obstacle = err
 		}
 		switch {
@@ -90,10 +92,7 @@ func (q *request) behindOthers(last *Error) *Error {
 	if v := q.client.view(); !v.Ready() {
 		return v.obstacle(opAcquire, q.name)
 	}
-	if last != nil {
-		return last
-	}
-	return &Error{Op: opAcquire, Name: q.name, Err: ErrHeld}
+	return last
 }
 
 func (q *request) pollAfter() time.Duration {

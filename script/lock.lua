@@ -98,7 +98,7 @@ end
 local function yield(key, owner, ticket)
   local removed = try('HDEL', key, owner)
   enqueue(key, ticket)
-  if removed == 1 then wake(key, string.match(ticket, ':(.*):')) end
+  if removed == 1 and earlier_waiter(key, string.match(ticket, '[^:]*$'), ticket) then wake(key, ticket) end
   return 1
 end
 

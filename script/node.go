@@ -22,7 +22,10 @@ func Probe() NodeStep { return NodeStep{[]any{"probe"}} }
 func Read() NodeStep { return NodeStep{[]any{"read"}} }
 
 // Mark gives a lost node a new gen and leaves it unadmitted.
-func Mark() NodeStep { return NodeStep{[]any{"mark", uuid.NewString()}} }
+func Mark() NodeStep { return NodeStep{[]any{"mark", uuid.NewString(), ""}} }
+
+// Disown is Mark for a node that is not lost, if it still has this gen.
+func Disown(gen string) NodeStep { return NodeStep{[]any{"mark", uuid.NewString(), gen}} }
 
 // Fence advances an admitted node's gen, which voids the attempts in flight,
 // and reports with counters.

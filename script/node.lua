@@ -3,7 +3,7 @@
 -- ARGV   the step and its arguments:
 --   probe                  only report
 --   read                   report with counters
---   mark random            a lost node gets a new gen and is unadmitted
+--   mark random gen        a lost node, or one with this gen, gets a new gen and is unadmitted
 --   fence                  an admitted node advances its gen; reports with counters
 --   admit gen id members floor wait blind seed (counter value)...
 --   raise floor            no counter of an admitted node is below floor
@@ -64,8 +64,8 @@ end
 
 local steps = {}
 
-function steps.mark(random)
-  if meta.lost then unadmit(random) end
+function steps.mark(random, gen)
+  if meta.lost or meta.gen == gen then unadmit(random) end
 end
 
 function steps.fence()

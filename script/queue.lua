@@ -37,16 +37,17 @@ local function earlier_waiter(key, mode, ticket)
 end
 
 -- Wakes the first waiter if it can go, and the readers behind a first reader.
-local function wake(key, except_client)
+-- Given a ticket, it looks only at earlier ones.
+local function wake(key, before)
   local readers = false
-  for _, _, client, wants in waiters(key, '+') do
+  for _, _, client, wants in waiters(key, before and '(' .. before or '+') do
     if readers then
       if wants ~= 's' then return end
     else
       local refusal = conflict(key, wants)
       if refusal and refusal[1] == 'busy' then return end
     end
-    if client ~= except_client then try('PUBLISH', META .. ':wake:' .. client, key) end
+    try('PUBLISH', META .. ':wake:' .. client, key)
     if wants ~= 's' then return end
     readers = true
   end

@@ -59,8 +59,10 @@ func (l *Lease) check(renewed *time.Time) (time.Duration, error) {
 	if renewed != nil && l.restart(w.instant(*renewed)) {
 		heap.Fix(&w.leases, l.index)
 	}
-	return min(l.until.since(now), l.limit.since(now)), nil
+	return l.left(now), nil
 }
+
+func (l *Lease) left(now instant) time.Duration { return min(l.until.since(now), l.limit.since(now)) }
 
 // End ends the lease, unless it has ended, and returns the cause that stands.
 func (l *Lease) End(cause error) error {
@@ -76,6 +78,8 @@ func (l *Lease) End(cause error) error {
 func (l *Lease) endAndUnlock(cause error) {
 	l.cause = cause
 	heap.Remove(&l.watchdog.leases, l.index)
+	l.watchdog.ending.Add(1)
+	defer l.watchdog.ending.Done()
 	l.watchdog.mu.Unlock()
 	l.holder.Ended(cause)
 }

@@ -36,6 +36,10 @@ type Watchdog struct {
 	epoch time.Time
 	wake  chan struct{}
 	done  chan struct{}
+	// ending counts the calls of Holder.Ended in progress.
+	ending sync.WaitGroup
+	// wallLead is the scheduler's last reading of wall less monotonic time.
+	wallLead time.Duration
 
 	mu     sync.Mutex
 	leases byDue
@@ -76,7 +80,8 @@ func (w *Watchdog) Watch(l *Lease, holder Holder, terms Terms) error {
 	return nil
 }
 
-// Close ends every lease with the cause and stops the scheduler.
+// Close ends every lease with the cause, stops the scheduler, and waits until
+// every holder has been told.
 func (w *Watchdog) Close(cause error) {
 	w.mu.Lock()
 	w.closed = cause
@@ -87,6 +92,7 @@ func (w *Watchdog) Close(cause error) {
 	}
 	w.signal()
 	<-w.done
+	w.ending.Wait()
 }
 
 func (w *Watchdog) signal() {
@@ -123,6 +129,7 @@ func (w *Watchdog) serveDue() (sleep time.Duration, open bool) {
 			w.mu.Unlock()
 			return never, open
 		}
+		w.noticeWallStep(now)
 		l := w.leases[0]
 		cause := l.overdue(now)
 		if cause == nil && l.due > now.monotonic {
@@ -133,16 +140,31 @@ func (w *Watchdog) serveDue() (sleep time.Duration, open bool) {
 		}
 		if cause == nil {
 			l.schedule(now.monotonic + l.ttl/10)
+			l.due = min(l.due, now.monotonic+l.left(now))
 			heap.Fix(&w.leases, 0)
 		}
 		w.mu.Unlock()
 
 		if cause != nil {
 			_ = l.End(cause)
-		} else {
+		} else if l.renews {
 			l.holder.Renew()
 		}
 	}
+}
+
+// noticeWallStep makes due the leases that only the wall clock has overtaken,
+// which the order by monotonic time would hide behind others.
+func (w *Watchdog) noticeWallStep(now instant) {
+	lead := now.wall - now.monotonic
+	if (lead - w.wallLead).Abs() < time.Millisecond {
+		return
+	}
+	w.wallLead = lead
+	for _, l := range w.leases {
+		l.due = min(l.due, now.monotonic+l.left(now))
+	}
+	heap.Init(&w.leases)
 }
 
 type byDue []*Lease

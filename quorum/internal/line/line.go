@@ -2,7 +2,11 @@
 // Only the first asks the nodes, so their number adds no load.
 package line
 
-import "sync"
+import (
+	"sync"
+
+	"github.com/quorumlock/quorumlock/quorum/internal/pace"
+)
 
 // Lines has a line for each key that is being acquired. The zero value works.
 type Lines struct {
@@ -109,9 +113,4 @@ func (l *Lines) WakeAll() {
 	}
 }
 
-func (p *Place) signal() {
-	select {
-	case p.wake <- struct{}{}:
-	default:
-	}
-}
+func (p *Place) signal() { pace.Signal(p.wake) }

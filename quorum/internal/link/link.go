@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/quorumlock/quorumlock/internal/endpoint"
+	"github.com/quorumlock/quorumlock/quorum/internal/pace"
 	"github.com/quorumlock/quorumlock/script"
 )
 
@@ -152,12 +153,7 @@ func (l *Link) hurry() {
 	l.hurried = true
 }
 
-func (l *Link) signal() {
-	select {
-	case l.wake <- struct{}{}:
-	default:
-	}
-}
+func (l *Link) signal() { pace.Signal(l.wake) }
 
 // RoundTrip returns the fastest exchange on the current connection, and
 // whether there is one.

@@ -1,4 +1,4 @@
-// Package pace spaces out retries.
+// Package pace spaces out retries and wake-ups.
 package pace
 
 import (
@@ -34,5 +34,14 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 		return true
 	case <-ctx.Done():
 		return false
+	}
+}
+
+// Signal wakes the goroutine that receives from a channel with a buffer of one.
+// Signals that it has not taken yet merge.
+func Signal(wake chan<- struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
 	}
 }

@@ -7,6 +7,38 @@ import (
 	"strings"
 )
 
+// settleRivals decides between two member sets whose seeds list a common gen:
+// the same servers, seeded at once under different aliases. The nodes of the
+// smaller set are treated as lost, which is always safe.
+func (v *View) settleRivals() {
+	size := map[string]int{}
+	for _, m := range v.Nodes {
+		if m.Admitted() {
+			size[m.Report.Members]++
+		}
+	}
+	if len(size) < 2 {
+		return
+	}
+	losers := map[string]bool{}
+	for _, a := range v.Nodes {
+		for _, b := range v.Nodes {
+			if !SeedOf(a).overlaps(SeedOf(b)) {
+				continue
+			}
+			mine, theirs := a.Report.Members, b.Report.Members
+			if len(IDs(mine)) == len(IDs(theirs)) && cmp.Or(size[theirs]-size[mine], strings.Compare(mine, theirs)) > 0 {
+				losers[mine] = true
+			}
+		}
+	}
+	for i, m := range v.Nodes {
+		if m.Admitted() && losers[m.Report.Members] {
+			v.Nodes[i] = Member{Node: m.Node, State: Recovering, Cause: errRecovering, outvoted: true}
+		}
+	}
+}
+
 // memberSet takes the ids from an admitted node, or else from memory, or else,
 // for a new deployment, from the client's list.
 func (v *View) memberSet() string {

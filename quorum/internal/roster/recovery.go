@@ -27,10 +27,20 @@ func (v *View) Each(accept func(Member) bool, step func() script.NodeStep) Steps
 // Any accepts every node.
 func Any(Member) bool { return true }
 
-// Lost accepts the nodes that need a MARK.
-func Lost(m Member) bool { return m.State == Recovering && m.Report.Lost }
+// Marks returns the first step for the nodes whose recovery has not begun.
+func (v *View) Marks() Steps {
+	steps := Steps{}
+	for i, m := range v.Nodes {
+		if m.outvoted {
+			steps[i] = script.Disown(m.Report.Gen)
+		} else if m.State == Recovering && m.Report.Lost {
+			steps[i] = script.Mark()
+		}
+	}
+	return steps
+}
 
-func marked(m Member) bool { return m.State == Recovering && !m.Report.Lost }
+func marked(m Member) bool { return m.State == Recovering && !m.Report.Lost && !m.outvoted }
 
 // CanRestore reports whether enough nodes are admitted to restore the others.
 func (v *View) CanRestore() bool {
@@ -99,6 +109,15 @@ func (v *View) seedOf(m Member) Seed {
 		}
 	}
 	return Seed{}
+}
+
+func (s Seed) overlaps(other Seed) bool {
+	for gen := range s.IDs {
+		if other.IDs[gen] != "" {
+			return true
+		}
+	}
+	return false
 }
 
 func (s Seed) admit(gen, members string) script.NodeStep {

@@ -82,6 +82,8 @@ type Member struct {
 	State State
 	ID    string // its own, or the one under which it may be recovered
 	Cause error  // why it is unreachable, refused or recovering
+
+	outvoted bool // admitted, but by a seed that lost to a rival
 }
 
 // Admitted reports whether the node holds the deployment's state.
@@ -123,6 +125,7 @@ func Assess(nodes []Node) *View {
 	for i, n := range nodes {
 		v.Nodes[i] = judge(n)
 	}
+	v.settleRivals()
 	v.Members = v.memberSet()
 	v.Conflict = v.conflict()
 	v.welcomeRetired()
