@@ -1,0 +1,176 @@
+package simulation
+
+import (
+	"time"
+
+	"github.com/quorumlock/quorumlock/chaos/cluster"
+)
+
+type effectKind string
+
+// Effects on the links of the process that is struck.
+const (
+	lateRequests  effectKind = "late requests"
+	strayRequests effectKind = "requests that arrive after a reconnect"
+	lostRequests  effectKind = "lost requests"
+	lateReplies   effectKind = "late replies"
+	lostReplies   effectKind = "lost replies"
+	partition     effectKind = "partition"
+	refusal       effectKind = "refused connections"
+)
+
+// Effects on processes.
+const (
+	pause   effectKind = "pause"
+	death   effectKind = "death"
+	visitor effectKind = "a new process takes one lock" // and cannot reach the nodes
+)
+
+// Effects on nodes. Those that restart one keep it down for their duration.
+const (
+	freeze    effectKind = "freeze"
+	snapshot  effectKind = "snapshot"
+	clockStep effectKind = "clock step"
+	wipe      effectKind = "empty restart"
+	flush     effectKind = "flush"
+	rollback  effectKind = "restart from a snapshot"
+	reboot    effectKind = "restart with data"
+)
+
+var effectKinds = []effectKind{
+	lateRequests, strayRequests, lostRequests, lateReplies, lostReplies, partition, refusal,
+	pause, death, visitor, freeze, snapshot, clockStep, wipe, flush, rollback, reboot,
+}
+
+func (k effectKind) forgets() bool { return k == wipe || k == flush || k == rollback || k == reboot }
+
+// fanOutTime covers a step's way to all links, since some get it a millisecond later.
+const fanOutTime = 1100 * time.Microsecond
+
+// inject strikes with each fault in turn, while there are callers.
+func (r *run) inject(callersDone <-chan struct{}) {
+	for i, f := range r.faults {
+		time.Sleep(f.gap)
+		t := r.setTrap(func(p *process, _ int, s step) bool { return s == f.aim && !p.gone() }, func(p *process) { r.strike(f, p) })
+		// An acquire is sure to come, if only after a blind wait.
+		patience := map[step]time.Duration{"": 0, acquire: time.Minute}
+		wait, known := patience[f.aim]
+		if !known {
+			wait = 300 * ms
+		}
+		select {
+		case <-t.sprung:
+		case <-time.After(wait):
+		case <-callersDone:
+		}
+		if !r.disarm(t) {
+			r.count("aimed at: " + string(f.aim))
+		} else if living := r.living(); len(living) > 0 {
+			r.strike(f, living[i%len(living)])
+		}
+	}
+}
+
+// strike puts link faults in place before it returns. It must not take world.mu.
+func (r *run) strike(f fault, p *process) {
+	for _, e := range f.effects {
+		rest := r.begin(e, p)
+		r.effects.Go(func() {
+			time.Sleep(e.delay)
+			r.log("FAULT at %v's %q: %v", p, f.aim, e)
+			if rest() {
+				r.count("fault: " + string(e.kind))
+				if e.kind == death && (f.aim == fence || f.aim == admit || f.aim == seedStep) {
+					r.count("deaths aimed at a recovery")
+				}
+			}
+		})
+	}
+}
+
+// begin returns the rest of the effect, which reports whether it met anything.
+func (r *run) begin(e effect, p *process) (rest func() bool) {
+	disturb := func(fault cluster.LinkFault, lasts time.Duration, then func(...int)) func() bool {
+		d := p.faults.Disturb(fault, e.nodes...)
+		return func() bool {
+			time.Sleep(lasts)
+			d.Heal()
+			if then != nil {
+				then(e.nodes...)
+			}
+			return d.Hits() > 0
+		}
+	}
+	late := cluster.LinkFault{RequestDelay: e.duration}
+	switch e.kind {
+	case lateRequests:
+		return disturb(late, fanOutTime, nil)
+	case strayRequests:
+		return disturb(late, fanOutTime, func(nodes ...int) { p.refuse(nodes...)() })
+	case lostRequests:
+		return disturb(late, fanOutTime, func(nodes ...int) { p.faults.Disconnect(nodes...) })
+	case lateReplies:
+		return disturb(cluster.LinkFault{BlockReplies: true}, e.duration, nil)
+	case lostReplies:
+		return disturb(cluster.LinkFault{LoseReplies: true}, e.duration, nil)
+	case partition:
+		return disturb(cluster.LinkFault{BlockRequests: true, BlockReplies: true}, e.duration, nil)
+	}
+	return func() bool { return r.affect(e, p) }
+}
+
+func (r *run) affect(e effect, p *process) bool {
+	alive := !p.gone()
+	switch e.kind {
+	case refusal:
+		defer p.refuse(e.nodes...)()
+		time.Sleep(e.duration)
+	case pause:
+		p.faults.Pause()
+		defer p.faults.Resume()
+		time.Sleep(e.duration)
+	case death:
+		p.crash()
+	case visitor:
+		v := r.launch(e.nodes)
+		defer v.exit()
+		first := r.callers[0].calls[0]
+		v.perform(call{use: first.use, patience: e.duration, ttl: first.ttl, hold: 5 * ms})
+		return true
+	default:
+		return r.affectNodes(e)
+	}
+	return alive
+}
+
+// affectNodes passes over a node that another effect has frozen or killed.
+func (r *run) affectNodes(e effect) (met bool) {
+	each := func(change func(*cluster.Node) error) {
+		for _, node := range e.nodes {
+			met = change(r.cluster.Node(node)) == nil || met
+		}
+	}
+	outage := func(begin, end func(*cluster.Node) error) {
+		each(begin)
+		time.Sleep(e.duration)
+		each(end)
+	}
+	switch e.kind {
+	case freeze:
+		outage((*cluster.Node).Freeze, (*cluster.Node).Thaw)
+	case snapshot:
+		each((*cluster.Node).Snapshot)
+	case clockStep:
+		// Four of these, with a node's rounding to milliseconds, use up the 2 ms margin.
+		each(func(n *cluster.Node) error { return n.JumpClock(250 * time.Microsecond) })
+	case flush:
+		each((*cluster.Node).Flush)
+	case wipe:
+		outage((*cluster.Node).Kill, (*cluster.Node).RestartEmpty)
+	case rollback:
+		outage((*cluster.Node).Kill, (*cluster.Node).RestartFromSnapshot)
+	case reboot:
+		outage((*cluster.Node).Kill, (*cluster.Node).RestartWithData)
+	}
+	return met
+}

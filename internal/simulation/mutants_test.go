@@ -1,0 +1,115 @@
+package simulation
+
+import (
+	"encoding/json"
+	"flag"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+var (
+	runMutants = flag.Bool("mutants", false, "build the library without each rule, and expect that rule's test to fail")
+	hunt       = flag.Int("hunt", 0, "with -mutants, also say whether this many random schedules find each one")
+)
+
+// edit replaces the one occurrence of a text in a file of the module.
+type edit struct{ file, old, new string }
+
+// mutants are the wrong designs, by the name of their test.
+var mutants = map[string][]edit{
+	"MaximumVote": {{"quorum/internal/tally/tally.go", "return token, false", "return token, true"}},
+	"WriteBack": {{"script/lock.lua",
+		"if not holder or holder.vote > tonumber(token) then return MISSING end", "if not holder then return 1 end"}},
+	"WriteBackIfHeld": {{"script/lock.lua", " or holder.vote > tonumber(token)", ""}},
+	"RestoreFromAnyone": {{"quorum/internal/roster/recovery.go",
+		"v.Count(Serving, Cooling) >= tally.Blocking(len(v.Nodes))", "v.Count(Serving, Cooling) >= 1"}},
+	"RestoreIgnoringAttempts": {{"script/node.lua", "(count + 1)", "count"}},
+	"AdmitWithoutCompare":     {{"script/node.lua", " or meta.gen ~= gen", ""}},
+	"BlankNodesStartAtOnce": {{"quorum/internal/roster/recovery.go",
+		"seed.Wait = withDrift(max(horizon, ttl-credit))", "seed.Wait = withDrift(horizon)"}},
+	// The node and the client both keep this rule.
+	"RenewOnRecoveringNode": {
+		{"script/lock.lua", "return {ARGV[1], 'out', ''}", "meta[3], meta[6], meta[9] = 'lost', now + 1, 0"},
+		{"quorum/nodes.go", "if !m.Admitted() {\n\t\treturn false", "if !m.Admitted() {\n\t\treturn true"},
+		{"quorum/round.go", "case m.Admitted():", "case m.Report != nil:"},
+		{"quorum/round.go", `case a.Gen == "":`, `case a.Gen == "" || a.Status == script.NotServing:`},
+		{"quorum/round.go", "case !frozen.Admitted() || ", "case frozen.Admitted() && "},
+	},
+	"ReenterByAcquiring": {{"quorum/lease.go",
+		"_ = inner.Release(ended)", "_ = inner.Release(ended); h.client.cleanUp(h.client.view().admitted(), h.claim.Release(), h.terms.ttl)"}},
+	"CountsAcrossRetries": {
+		{"quorum/hold.go", "\tfirst    handle\n", "\tfirst handle\n\tcounted nodeSet\n\tsince time.Time\n"},
+		{"quorum/renew.go", "r.react = func(_ int, ballot tally.Ballot, count tally.Tally) {", `
+			r.react = func(node int, ballot tally.Ballot, count tally.Tally) {
+				h.mu.Lock()
+				if h.counted == 0 { h.since = start }
+				if ballot == tally.Yes { h.counted |= oneNode(node) }
+				yes, since := 0, h.since
+				for i := range count.N { if h.counted.has(i) { yes++ } }
+				if yes >= tally.Majority(count.N) { h.counted = 0 }
+				h.mu.Unlock()
+				if yes >= tally.Majority(count.N) { h.renewed(r, since) }`},
+	},
+}
+
+// brokenPromise is the ledger's verdict. A mutant that only upsets the staging has not been caught.
+var brokenPromise = regexp.MustCompile(`(tokens|exclusion|revival|inspection): .*`)
+
+func TestMutants(t *testing.T) {
+	if !*runMutants {
+		t.Skip("builds the library once for each rule; run it with -mutants")
+	}
+	for name, edits := range mutants {
+		t.Run(name, func(t *testing.T) {
+			binary := buildWith(t, edits)
+			output, _ := exec.Command(binary, "-test.run", "^TestDesign"+name+"$").CombinedOutput()
+			if !brokenPromise.Match(output) {
+				t.Fatalf("no promise is broken without the rule:\n%s", output)
+			}
+			t.Logf("staged: %s", brokenPromise.Find(output))
+			if *hunt > 0 {
+				output, _ = exec.Command(binary, "-test.run", "^TestSchedules$", "-schedules", strconv.Itoa(*hunt)).CombinedOutput()
+				t.Logf("random: %s %s", regexp.MustCompile(`-seed \d+|PASS`).Find(output), brokenPromise.Find(output))
+			}
+		})
+	}
+}
+
+// buildWith compiles these tests against edited copies, and leaves the source alone.
+func buildWith(t *testing.T, edits []edit) (binary string) {
+	must := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	dir, copies := t.TempDir(), map[string]string{}
+	for i, e := range edits {
+		path, err := filepath.Abs(filepath.Join("..", "..", e.file))
+		must(err)
+		from, edited := copies[path]
+		if !edited {
+			from = path
+		}
+		source, err := os.ReadFile(from)
+		must(err)
+		if n := strings.Count(string(source), e.old); n != 1 {
+			t.Fatalf("%s has %q %d times; update the mutant", e.file, e.old, n)
+		}
+		copies[path] = filepath.Join(dir, strconv.Itoa(i))
+		must(os.WriteFile(copies[path], []byte(strings.Replace(string(source), e.old, e.new, 1)), 0o600))
+	}
+	overlay, err := json.Marshal(map[string]any{"Replace": copies})
+	must(err)
+	overlayFile, binary := filepath.Join(dir, "overlay.json"), filepath.Join(dir, "mutant.exe")
+	must(os.WriteFile(overlayFile, overlay, 0o600))
+	if output, err := exec.Command("go", "test", "-c", "-vet=off", "-overlay", overlayFile, "-o", binary).CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	return binary
+}
