@@ -7,7 +7,8 @@
 local META, FORMAT = KEYS[1], '1'
 local call, try, tonumber, type = redis.call, redis.pcall, tonumber, type
 
-local clock = call('TIME')
+local clock = try('TIME')
+if clock.err then error('+time: ' .. clock.err, 0) end
 local micros = clock[1] * 1000000 + clock[2]
 local now = math.floor(micros / 1000)
 

@@ -109,6 +109,9 @@ func Explain(err error) error {
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return Refusal(err.Error() + "; check the host name and the trusted authorities")
 	}
+	if alert, ok := errors.AsType[*net.OpError](err); ok && alert.Op == "remote error" {
+		return Refusal("it refused the TLS handshake (" + alert.Err.Error() + "); give a client certificate that it trusts")
+	}
 	reply, ok := errors.AsType[redis.Error](err)
 	if !ok {
 		return err
