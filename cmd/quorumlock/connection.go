@@ -29,11 +29,11 @@ func addConnectionFlags(flags *pflag.FlagSet) {
 	flags.StringArray("nodes", nil, "`list` of nodes: host, host:port or redis:// URL ($QUORUMLOCK_NODES)")
 	text("prefix", "`text` before every key; each prefix is a deployment")
 	text("user", "ACL user `name`")
-	text("password-file", "`file` with the password; or set $QUORUMLOCK_PASSWORD")
+	text("password-file", "`file` to read in place of $QUORUMLOCK_PASSWORD")
 	text("tls-ca", "use TLS, and trust the CAs in this PEM `file`")
 	text("tls-cert", "use TLS, with the client certificate in this PEM `file`")
 	text("tls-key", "PEM `file` with that certificate's key")
-	text("node-timeout", "`duration` of silence that makes a node unreachable; default 2s")
+	text("node-timeout", "`duration` a node may be silent, 2s unless set")
 	flags.BoolP("verbose", "v", false, "log each change of a node's state to standard error")
 }
 
@@ -107,13 +107,12 @@ func splitNodes(list string) ([]string, error) {
 	// The first half of a password that was cut would be dialled, and printed, as a host.
 	open := false
 	for _, node := range nodes {
-		isURL, hasLogin := strings.Contains(node, "://"), strings.Contains(node, "@")
-		if open && hasLogin && !isURL {
-			return nil, configErrorf("a password in the list of nodes has a comma or a space; write %%2C or %%20, or use QUORUMLOCK_PASSWORD")
+		login, _, hasLogin := strings.Cut(node, "@")
+		if open && hasLogin && !strings.Contains(login, "://") {
+			return nil, configErrorf("a password in the list of nodes seems to have a comma or a space; " +
+				"write %%2C or %%20 and start each login with redis://, or use QUORUMLOCK_PASSWORD")
 		}
-		if isURL {
-			open = !hasLogin
-		}
+		open = !hasLogin && (open || strings.Contains(node, ":"))
 	}
 	return nodes, nil
 }

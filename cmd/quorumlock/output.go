@@ -25,20 +25,42 @@ func notef(cmd *cobra.Command, format string, args ...any) {
 	complain(cmd.ErrOrStderr(), fmt.Errorf(format, args...))
 }
 
-// complain prints an error, with each node's cause on a line of its own.
+// complain prints an error, and below it the nodes' causes if those are faults.
 func complain(w io.Writer, err error) {
 	lines := strings.Split(strings.TrimSpace(err.Error()), "\n")
 	var failure *quorum.Error
 	if errors.As(err, &failure) && failure.Error() == err.Error() {
 		lines = []string{(&quorum.Error{Op: failure.Op, Name: failure.Name, Err: failure.Err}).Error()}
-		for _, node := range failure.Nodes {
-			lines = append(lines, fmt.Sprintf("  %s: %v", node.Node, node.Err))
+		if !errors.Is(err, quorum.ErrHeld) {
+			for _, group := range groupByCause(failure.Nodes) {
+				lines = append(lines, "  "+group.nodes+":", "    "+group.cause)
+			}
 		}
 	}
 	lines[0] = "quorumlock: " + strings.TrimPrefix(lines[0], "quorumlock: ")
 	for _, line := range lines {
 		fmt.Fprintln(w, printable(withoutPasswords(strings.ReplaceAll(line, "\t", "  "))))
 	}
+}
+
+type causeGroup struct{ first, nodes, cause string }
+
+// groupByCause says once what several nodes have in common, apart from their
+// addresses and their countdowns.
+func groupByCause(failures []quorum.NodeError) (groups []causeGroup) {
+	countdown := regexp.MustCompile(`\S+s more`)
+	places := map[string]int{}
+	for _, f := range failures {
+		cause := strings.Replace(f.Err.Error(), "dial tcp "+f.Node+": ", "", 1)
+		key := countdown.ReplaceAllString(cause, "")
+		if at, seen := places[key]; seen {
+			groups[at].nodes += ", " + f.Node
+			continue
+		}
+		places[key] = len(groups)
+		groups = append(groups, causeGroup{f.Node, f.Node, cause})
+	}
+	return groups
 }
 
 // withoutPasswords covers a node's URL that was typed in the wrong place, and

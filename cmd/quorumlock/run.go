@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -115,6 +116,9 @@ func (f *runFlags) run(cmd *cobra.Command, name string, command []string) error 
 
 	lease, err := f.acquire(cmd, client, name)
 	if err != nil {
+		if errors.Is(context.Cause(cmd.Context()), signalError{syscall.SIGINT}) {
+			job.Interrupt()
+		}
 		return err
 	}
 	return f.hold(cmd, lease, job)

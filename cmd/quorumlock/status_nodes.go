@@ -17,6 +17,8 @@ type nodesStatus struct {
 	Needed    int          `json:"needed"`
 	Error     string       `json:"error,omitempty"`
 	Nodes     []nodeStatus `json:"nodes"`
+
+	faults []quorum.NodeError
 }
 
 type nodeStatus struct {
@@ -48,6 +50,7 @@ func inspectNodes(ctx context.Context, client *quorum.Client) (nodesStatus, erro
 		}
 		if h.Err != nil {
 			node.Problem = h.Err.Error()
+			status.faults = append(status.faults, quorum.NodeError{Node: h.Address, Err: h.Err})
 		}
 		if h.State == quorum.NodeServing {
 			status.Serving++
@@ -86,15 +89,10 @@ func (s nodesStatus) writeText(w io.Writer) error {
 	if err := writeTable(w, rows); err != nil {
 		return err
 	}
-	for i, n := range s.Nodes {
-		if n.Problem == "" {
-			continue
-		}
-		fmt.Fprintf(w, "\n%s: %s", printable(n.Address), printable(n.Problem))
-		// Neighbours with the same remedy share it.
-		if n.Remedy != "" && (i+1 == len(s.Nodes) || s.Nodes[i+1].Remedy != n.Remedy) {
-			fmt.Fprintf(w, "\n  Remedy: %s\n", n.Remedy)
-		}
+	for _, group := range groupByCause(s.faults) {
+		fmt.Fprintf(w, "\n%s:\n  Problem: %s\n", printable(group.nodes), printable(group.cause))
+		at := slices.IndexFunc(s.Nodes, func(n nodeStatus) bool { return n.Address == group.first })
+		fmt.Fprintf(w, "  Remedy:  %s\n", s.Nodes[at].Remedy)
 	}
 	_, err := fmt.Fprintf(w, "\n%d of %d nodes are serving, and a lock needs %d.\n", s.Serving, len(s.Nodes), s.Needed)
 	return err

@@ -47,9 +47,10 @@ type Outcome struct {
 
 // Job is a command that is ready to run once, on this process's standard files.
 type Job struct {
-	launch   launch
-	keeper   io.ReadWriteCloser
-	terminal terminal
+	launch      launch
+	keeper      io.ReadWriteCloser
+	terminal    terminal
+	interrupted bool
 }
 
 // Prepare finds the command and starts its keeper, so that neither takes time
@@ -66,14 +67,17 @@ func Prepare(args []string) (*Job, error) {
 	if err != nil {
 		return nil, fmt.Errorf("start the command's keeper: %w", err)
 	}
-	return &Job{launch: launch{Path: path, Args: args}, keeper: keeper}, nil
+	return &Job{launch: launch{Path: path, Args: args}, keeper: keeper, terminal: openTerminal()}, nil
 }
 
-// Close dismisses the keeper. If a Ctrl-C ended the command, Close passes that
-// on and does not return, so call it last.
+// Interrupt records that a Ctrl-C kept the command from starting.
+func (j *Job) Interrupt() { j.interrupted = true }
+
+// Close dismisses the keeper. After a Ctrl-C at a terminal it ends this process
+// as that would have, so call it last.
 func (j *Job) Close() {
 	_ = j.keeper.Close()
-	j.terminal.close()
+	j.terminal.close(j.interrupted)
 }
 
 // Run runs the command with extra environment variables, forwards signals to
@@ -87,7 +91,7 @@ func (j *Job) Run(ctx context.Context, env []string, terms Terms) (Outcome, erro
 		return Outcome{}, context.Cause(ctx)
 	}
 	j.launch.Env, j.launch.Grace = append(os.Environ(), env...), terms.Grace
-	j.launch.Foreground = j.terminal.open(signals)
+	j.launch.Foreground = j.terminal.share(signals)
 
 	encoder := gob.NewEncoder(j.keeper)
 	send := func(o order) {
@@ -115,14 +119,15 @@ func (j *Job) Run(ctx context.Context, env []string, terms Terms) (Outcome, erro
 			switch {
 			case !open:
 				killGroup(pid)
-				j.terminal.reclaim(pid, Outcome{})
+				j.terminal.reclaim(pid)
 				return Outcome{}, errors.New("the command's keeper died, so the command was killed")
 			case n.Started != 0:
 				pid = n.Started
 			case n.Stopped != 0:
 				j.terminal.followStop(pid, n.Stopped, terms.Suspending, forward)
 			default:
-				j.terminal.reclaim(pid, n.Outcome)
+				j.terminal.reclaim(pid)
+				j.interrupted = n.CtrlC
 				if n.Failure != "" {
 					return Outcome{}, fmt.Errorf("%w %q: %s", ErrCannotRun, j.launch.Args[0], n.Failure)
 				}

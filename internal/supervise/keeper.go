@@ -37,12 +37,14 @@ type news struct {
 	Stopped syscall.Signal
 	Failure string // why it did not start
 	Outcome Outcome
+	CtrlC   bool // SIGINT ended it
 }
 
 // change is the command's stop, or else its exit.
 type change struct {
 	stopped syscall.Signal
 	status  int
+	ctrlC   bool
 }
 
 // reach is which of the command's processes are meant.
@@ -89,7 +91,7 @@ func keep(holder io.ReadWriter) {
 	tell(news{Started: processes.leader})
 	k := keeper{tree: processes, grace: first.Launch.Grace, deadline: first.Deadline}
 	k.watch(orders, tell)
-	tell(news{Outcome: k.outcome})
+	tell(news{Outcome: k.outcome, CtrlC: k.ctrlC})
 }
 
 type keeper struct {
@@ -98,6 +100,7 @@ type keeper struct {
 	deadline time.Duration
 	exited   time.Duration // when the command did; 0 until then
 	outcome  Outcome
+	ctrlC    bool
 }
 
 func (k *keeper) watch(orders <-chan order, tell func(news)) {
@@ -123,7 +126,7 @@ func (k *keeper) watch(orders <-chan order, tell func(news)) {
 			if c.stopped != 0 {
 				tell(news{Stopped: c.stopped})
 			} else {
-				k.exited, k.outcome.Status = now(), c.status
+				k.exited, k.outcome.Status, k.ctrlC = now(), c.status, c.ctrlC
 			}
 		}
 	}

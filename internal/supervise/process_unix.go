@@ -128,7 +128,7 @@ func (t *tree) reap() {
 		case status.Exited():
 			t.changes <- change{status: status.ExitStatus()}
 		case status.Signaled():
-			t.changes <- change{status: 128 + int(status.Signal())}
+			t.changes <- change{status: 128 + int(status.Signal()), ctrlC: status.Signal() == syscall.SIGINT}
 		case status.Stopped():
 			t.changes <- change{stopped: status.StopSignal()}
 		}

@@ -125,7 +125,9 @@ func killGroup(int) {}
 // terminal has nothing to do: a console has no foreground and no job control.
 type terminal struct{}
 
-func (terminal) open(chan<- os.Signal) bool                                   { return false }
+func openTerminal() terminal { return terminal{} }
+
+func (terminal) share(chan<- os.Signal) bool                                  { return false }
 func (terminal) followStop(int, syscall.Signal, func(), func(syscall.Signal)) {}
-func (terminal) reclaim(int, Outcome)                                         {}
-func (terminal) close()                                                       {}
+func (terminal) reclaim(int)                                                  {}
+func (terminal) close(bool)                                                   {}

@@ -19,20 +19,23 @@ const signalDelay = 100 * time.Millisecond
 type terminal struct {
 	tty       *os.File
 	lend      bool           // the command is to have the terminal whenever this job does
+	reclaimed bool           // the command had it when it ended
 	stop      syscall.Signal // what this process stops itself with
-	interrupt func()         // passes on a Ctrl-C that ended the command
 }
 
-// open reports whether the command starts in the foreground. In a pipeline it
+func openTerminal() terminal {
+	tty, _ := os.Open("/dev/tty")
+	return terminal{tty: tty, stop: syscall.SIGTSTP}
+}
+
+// share reports whether the command starts in the foreground. In a pipeline it
 // does not, or a pager would lose the terminal; it gets it when it asks.
-func (t *terminal) open(signals chan<- os.Signal) (foreground bool) {
-	tty, err := os.Open("/dev/tty")
-	if err != nil {
+func (t *terminal) share(signals chan<- os.Signal) (foreground bool) {
+	if t.tty == nil {
 		return false
 	}
-	t.tty, t.stop = tty, syscall.SIGTSTP
 	signal.Ignore(syscall.SIGTTOU) // or taking the terminal back would stop this process
-	t.lend = foregroundOf(os.Stdin) == ownGroup() && foregroundOf(os.Stdout) == ownGroup()
+	t.lend = foregroundOf(os.Stdin) == ownGroup() && !isPipe(os.Stdout) && !isPipe(os.Stderr)
 	if !t.lend {
 		// Ctrl-Z comes here and is forwarded. Once caught it can never stop a Go process.
 		catch(signals, syscall.SIGTSTP)
@@ -74,37 +77,33 @@ func (t *terminal) suspend() {
 }
 
 // reclaim takes the terminal back from a command that has ended.
-func (t *terminal) reclaim(command int, outcome Outcome) {
+func (t *terminal) reclaim(command int) {
 	if t.tty == nil {
 		return
 	}
-	owner := foregroundOf(t.tty)
-	lent := owner > 0 && (owner == command || groupGone(owner))
-	if lent {
+	if owner := foregroundOf(t.tty); owner > 0 && (owner == command || groupGone(owner)) {
 		t.pass(owner, ownGroup())
-	}
-	// A shell ends its loop or script only if it sees Ctrl-C kill its child.
-	// While the terminal was lent, the rest of this job missed the Ctrl-C.
-	if outcome.Status == 128+int(syscall.SIGINT) && !outcome.Overdue && foregroundOf(t.tty) == ownGroup() {
-		target := os.Getpid()
-		if lent {
-			target = 0
-		}
-		t.interrupt = func() {
-			signal.Reset(syscall.SIGINT)
-			_ = syscall.Kill(target, syscall.SIGINT)
-			time.Sleep(signalDelay)
-		}
+		t.reclaimed = true
 	}
 }
 
-func (t *terminal) close() {
-	if t.tty != nil {
-		_ = t.tty.Close()
+// close passes on a Ctrl-C: a shell ends its loop or script only if it sees that
+// kill its child. While the command had the terminal, this whole job missed it.
+func (t *terminal) close(interrupted bool) {
+	if t.tty == nil {
+		return
 	}
-	if t.interrupt != nil {
-		t.interrupt()
+	defer t.tty.Close()
+	if !interrupted || foregroundOf(t.tty) != ownGroup() {
+		return
 	}
+	target := os.Getpid()
+	if t.reclaimed {
+		target = 0 // the whole process group
+	}
+	signal.Reset(syscall.SIGINT)
+	_ = syscall.Kill(target, syscall.SIGINT)
+	time.Sleep(signalDelay)
 }
 
 // pass moves the terminal between process groups, if the first has it.
@@ -123,4 +122,9 @@ func foregroundOf(file *os.File) int {
 func ownGroup() int {
 	group, _ := syscall.Getpgid(0)
 	return group
+}
+
+func isPipe(file *os.File) bool {
+	info, err := file.Stat()
+	return err == nil && info.Mode()&(os.ModeNamedPipe|os.ModeSocket) != 0
 }

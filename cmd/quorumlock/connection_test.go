@@ -1,0 +1,119 @@
+package main
+
+import (
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"net"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/quorumlock/quorumlock/internal/redisproc"
+	"github.com/quorumlock/quorumlock/internal/testenv"
+	"github.com/quorumlock/quorumlock/quorum"
+)
+
+// These lists are only parsed.
+func TestNodeListsAsPeopleTypeThem(t *testing.T) {
+	want := []string{"a:6379", "b:7000", "[::1]:6379"}
+	for _, list := range []string{
+		"a,b:7000,[::1]",
+		" a , b:7000, ::1, ",
+		"a b:7000\t[::1]:6379",
+		"a\r\nb:7000\r\n::1\r\n",
+		"REDIS://A,,Rediss://user:p%2Cw@b:7000/,redis://[::1]",
+	} {
+		nodes, err := splitNodes(list)
+		must(t, err)
+		if names, err := nodeNames(nodes); err != nil || !slices.Equal(names, want) {
+			t.Errorf("%q: %q, %v", list, names, err)
+		}
+	}
+	for _, list := range []string{"redis://user:123,45@a", "redis://user:123 45 6@a", "user:123,45@a"} {
+		if nodes, err := splitNodes(list); !errors.Is(err, quorum.ErrConfig) {
+			t.Errorf("a password was cut in two: %q", nodes)
+		}
+	}
+}
+
+func TestNodesFlagRepeatsAndOverridesTheEnvironment(t *testing.T) {
+	t.Parallel()
+	m, nodes, _ := deploy(t, "")
+	a := nodes.Addrs()
+	m.with("QUORUMLOCK_NODES=not://this").expect(0, "--nodes", "REDIS://"+a[0]+", "+a[1]+",", "status", "--nodes", a[2]).says("3 of 3")
+}
+
+func TestEachPrefixIsADeployment(t *testing.T) {
+	t.Parallel()
+	m, _, rival := deploy(t, "")
+	_, err := rival.Acquire(t.Context(), "job")
+	must(t, err)
+	m.expect(0, "init", "--prefix", "staging:")
+	m.with("QUORUMLOCK_PREFIX=staging:").expect(0, "status", "job").says("is free")
+	m.expect(0, "status", "job", "--verbose").says("is held", "node is serving")
+}
+
+func startServer(t *testing.T, config redisproc.Config) string {
+	t.Helper()
+	config.Binary = testenv.RedisServer(t)
+	server, err := redisproc.Start(config)
+	must(t, err)
+	t.Cleanup(func() { _ = server.Close() })
+	return server.Addr()
+}
+
+func TestPasswordsComeFromAnywhereAndAreNeverPrinted(t *testing.T) {
+	t.Parallel()
+	node := startServer(t, redisproc.Config{Args: []string{"--requirepass", "hunter2", "--user", "app", "on", ">hunter3", "~*", "&*", "+@all"}})
+	m := newMachine(t, node)
+	url, wrong := "redis://:hunter2@"+node, "redis://app:hunter4@"+node
+	for _, p := range []*process{
+		m.with("QUORUMLOCK_PASSWORD=hunter2").expect(0, "init", "-v"),
+		m.with("QUORUMLOCK_PASSWORD=hunter4").expect(0, "status", "--user", "app", "--password-file", m.write("secret", "hunter3\r\n", 0o600)),
+		m.expect(0, "status", "--json", "-v", "--nodes", url),
+		m.expect(exitConfig, "status").says("password"),
+		m.expect(exitConfig, "status", "--json", "-v", "--nodes", wrong).says("password"),
+		m.expect(exitConfig, "run", "job", "--nodes", wrong, "--", "quorumlock", "version").says("password"),
+		m.with("QUORUMLOCK_NODES="+url, "QUORUMLOCK_PASSWORD=hunter2").expect(0, "status", "--help"),
+		m.expect(exitConfig, url),
+		m.expect(exitConfig, "init", url),
+		m.expect(exitConfig, "demo", url),
+		m.expect(exitConfig, "status", "--nodes", url+",", url),
+		m.expect(exitConfig, "status", "--timeout", url),
+		m.expect(exitConfig, "status", "--password-file", "hunter2"),
+		m.expect(exitConfig, "status", "--nodes", "redis://:hunter2/@"+node),
+		m.expect(exitConfig, "resize", url),
+		m.expect(exitConfig, "replace", url, wrong),
+		m.expect(exitConfig, "reset", "--nodes", url),
+	} {
+		p.neverSaid("hunter")
+	}
+}
+
+func TestTLSWithAPrivateCAAndAClientCertificate(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t)
+	public, private, err := ed25519.GenerateKey(nil)
+	must(t, err)
+	template := &x509.Certificate{
+		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
+		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, IsCA: true, BasicConstraintsValid: true,
+	}
+	template.Subject.CommonName = "test"
+	certificate, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
+	must(t, err)
+	encodedKey, err := x509.MarshalPKCS8PrivateKey(private)
+	must(t, err)
+	cert := m.write("cert.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate})), 0o600)
+	key := m.write("key.pem", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: encodedKey})), 0o600)
+
+	node := startServer(t, redisproc.Config{TLSOnly: true, Args: []string{"--tls-cert-file", cert, "--tls-key-file", key, "--tls-ca-cert-file", cert}})
+	m = m.with("QUORUMLOCK_NODES=" + node)
+	m.expect(0, "init", "--tls-ca", cert, "--tls-cert", cert, "--tls-key", key).says("1 of 1")
+	m.expect(exitConfig, "status", "--tls-cert", cert, "--tls-key", key).says("certificate")
+	m.expect(exitConfig, "status", "--tls-ca", key).says("no PEM certificate")
+	m.expect(exitConfig, "status", "--tls-key", key).says("needs --tls-cert")
+}

@@ -1,0 +1,164 @@
+//go:build unix
+
+package main
+
+import (
+	"io"
+	"net"
+	"os"
+	"runtime"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/quorumlock/quorumlock/chaos/cluster"
+	"github.com/quorumlock/quorumlock/internal/testenv"
+)
+
+// startStubbornJob runs a shell with a child and a grandchild, none of which
+// ends on TERM, and returns their ids. On Linux, one more has left the process
+// group and lost its parent.
+func (m *machine) startStubbornJob(flags ...string) (*process, []int) {
+	m.t.Helper()
+	script := `trap 'echo got TERM' TERM
+		sh -c 'trap "" TERM; sleep 60 & echo $! >grandchild; echo $$ >child; wait' &
+		echo $$ >shell
+	`
+	files := []string{"shell", "child", "grandchild"}
+	if runtime.GOOS == "linux" {
+		script += "(" + needProgram(m.t, "setsid") + ` sh -c 'trap "" TERM; echo $$ >stray; exec sleep 60' &)` + "\n"
+		files = append(files, "stray")
+	}
+	run := m.start(append(append([]string{"run", "job"}, flags...), "--", "sh", "-c", script+"wait; wait")...)
+	var pids []int
+	for _, file := range files {
+		pids = append(pids, m.pidIn(file))
+	}
+	return run, pids
+}
+
+// relay puts a port before each node. After cut, those swallow what they get.
+func relay(t *testing.T, nodes *cluster.Cluster) (addresses []string, cut func()) {
+	var severed atomic.Bool
+	for _, node := range nodes.Addrs() {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		must(t, err)
+		t.Cleanup(func() { _ = listener.Close() })
+		addresses = append(addresses, listener.Addr().String()+"?id="+node)
+		go func() {
+			for {
+				near, err := listener.Accept()
+				if err != nil {
+					return
+				}
+				go func() {
+					defer near.Close()
+					if far, err := net.Dial("tcp", node); err == nil {
+						defer far.Close()
+						go func() { _, _ = io.Copy(near, far) }()
+						_, _ = io.Copy(valve{far, &severed}, near)
+					}
+				}()
+			}
+		}()
+	}
+	return addresses, func() { severed.Store(true) }
+}
+
+type valve struct {
+	to   io.Writer
+	shut *atomic.Bool
+}
+
+func (v valve) Write(p []byte) (int, error) {
+	if v.shut.Load() {
+		return len(p), nil
+	}
+	return v.to.Write(p)
+}
+
+func TestALostLockStopsTheWholeGroupBeforeARivalStarts(t *testing.T) {
+	t.Parallel()
+	testenv.EachServer(t, func(t *testing.T, binary string) {
+		m, nodes, rival := deploy(t, binary)
+		addresses, cut := relay(t, nodes)
+		run, pids := m.startStubbornJob("--ttl", "3s", "--nodes", strings.Join(addresses, ","), "--node-timeout", "1s")
+		cut()
+		takeOver(t, rival, "job", pids...)
+		run.exits(exitLost).says("got TERM", "stopped the command")
+	})
+}
+
+func TestAStoppedQuorumlockDoesNotLeaveTheCommandRunningPastItsLease(t *testing.T) {
+	t.Parallel()
+	m, _, rival := deploy(t, "")
+	run, pids := m.startStubbornJob("--ttl", "3s")
+	run.signal(syscall.SIGSTOP)
+	takeOver(t, rival, "job", pids...)
+	run.signal(syscall.SIGCONT)
+	run.exits(exitLost).says("got TERM", "stopped the command")
+}
+
+func TestTheCommandDoesNotOutliveAKilledQuorumlock(t *testing.T) {
+	t.Parallel()
+	m, _, _ := deploy(t, "")
+	// The lease is too long for its end to be what stops them.
+	run, pids := m.startStubbornJob("--ttl", "5m")
+	must(t, syscall.Kill(-run.cmd.Process.Pid, syscall.SIGKILL))
+	for i, pid := range pids {
+		if !soon(func() bool { return !alive(pid) }) {
+			t.Errorf("process %d of %d lives on", i+1, len(pids))
+			_ = syscall.Kill(pid, syscall.SIGKILL)
+		}
+	}
+}
+
+func TestTheCommandDoesNotOutliveAKilledKeeper(t *testing.T) {
+	t.Parallel()
+	m, _, _ := deploy(t, "")
+	// An orphan may stay a zombie, so its end shows as the end of a pipe.
+	ours, theirs, err := os.Pipe()
+	must(t, err)
+	defer ours.Close()
+	cmd := m.command("run", "job", "--", "sh", "-c", "sleep 60 & sleep 0.2; echo $PPID >keeper; wait")
+	cmd.ExtraFiles = []*os.File{theirs}
+	run := startProcess(t, cmd)
+	must(t, theirs.Close())
+	must(t, syscall.Kill(m.pidIn("keeper"), syscall.SIGKILL))
+	run.exits(exitFailure).says("keeper died")
+	must(t, ours.SetReadDeadline(time.Now().Add(patience)))
+	if _, err := io.ReadAll(ours); err != nil {
+		t.Errorf("the grandchild lives on: %v", err)
+	}
+}
+
+func TestUnlockKillsARunningCommandAtItsNextRenewal(t *testing.T) {
+	t.Parallel()
+	m, _, _ := deploy(t, "")
+	run, pids := m.startStubbornJob("--ttl", "3s")
+	m.expect(0, "unlock", "job", "--yes")
+	run.exits(exitLost).says("lease is lost").neverSaid("got TERM")
+	for i, pid := range pids {
+		if alive(pid) {
+			t.Errorf("process %d of %d lives on", i+1, len(pids))
+		}
+	}
+}
+
+func TestALossThatOnlyTheReleaseFindsIsReported(t *testing.T) {
+	t.Parallel()
+	m, _, _ := deploy(t, "")
+	m.expect(exitLost, "run", "job", "--ttl", "5m", "--", "quorumlock", "unlock", "job", "--yes").says("ended with status 0")
+}
+
+func TestADaemonOutlivesACommandThatEndsWell(t *testing.T) {
+	t.Parallel()
+	m, _, _ := deploy(t, "")
+	script := needProgram(t, "setsid") + ` sh -c 'echo $$ >daemon; exec sleep 60' >/dev/null 2>&1 & until [ -s daemon ]; do sleep 0.01; done`
+	m.expect(0, "run", "job", "--", "sh", "-c", script).printedOnly("")
+	if err := syscall.Kill(m.pidIn("daemon"), syscall.SIGKILL); err != nil {
+		t.Errorf("the daemon was stopped: %v", err)
+	}
+}
