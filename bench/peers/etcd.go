@@ -1,0 +1,133 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	etcd "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/client/v3/concurrency"
+	"go.uber.org/zap"
+
+	"github.com/quorumlock/quorumlock/bench"
+)
+
+const etcdStartLimit = 30 * time.Second
+
+// etcdCluster is real members at their defaults, so each write is synced to a
+// disk under the temporary directory. It runs only while it is measured, since
+// even idle members use the processor.
+type etcdCluster struct {
+	dir     string
+	members []*exec.Cmd
+	leader  string // clients go straight to it, which saves them a hop
+}
+
+func startEtcd(ctx context.Context, binary string) (_ *etcdCluster, err error) {
+	urls, err := freeURLs(2 * nodeCount)
+	if err != nil {
+		return nil, err
+	}
+	clientURLs, peerURLs := urls[:nodeCount], urls[nodeCount:]
+	c := &etcdCluster{}
+	if c.dir, err = os.MkdirTemp("", "quorumlock-etcd-"); err != nil {
+		return nil, err
+	}
+	var initial []string
+	for i, url := range peerURLs {
+		initial = append(initial, fmt.Sprintf("m%d=%s", i, url))
+	}
+	for i := range nodeCount {
+		name := fmt.Sprintf("m%d", i)
+		member := exec.Command(binary, "--name", name, "--data-dir", filepath.Join(c.dir, name),
+			"--listen-client-urls", clientURLs[i], "--advertise-client-urls", clientURLs[i],
+			"--listen-peer-urls", peerURLs[i], "--initial-advertise-peer-urls", peerURLs[i],
+			"--initial-cluster", strings.Join(initial, ","), "--initial-cluster-token", filepath.Base(c.dir))
+		if err := member.Start(); err != nil {
+			return nil, errors.Join(err, c.close())
+		}
+		c.members = append(c.members, member)
+	}
+	if c.leader, err = findLeader(ctx, clientURLs); err != nil {
+		return nil, errors.Join(fmt.Errorf("etcd elected no leader: %w", err), c.close())
+	}
+	return c, nil
+}
+
+func freeURLs(count int) (urls []string, err error) {
+	for range count {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			return nil, err
+		}
+		defer listener.Close()
+		urls = append(urls, "http://"+listener.Addr().String())
+	}
+	return urls, nil
+}
+
+func findLeader(ctx context.Context, urls []string) (leader string, err error) {
+	ctx, cancel := context.WithTimeout(ctx, etcdStartLimit)
+	defer cancel()
+	client, err := etcd.New(etcd.Config{Endpoints: urls, Logger: zap.NewNop()})
+	if err != nil {
+		return "", err
+	}
+	defer client.Close()
+	err = poll(ctx, func() (bool, error) {
+		for _, url := range urls {
+			status, err := client.Status(ctx, url)
+			if err != nil {
+				return false, nil // it is still starting
+			}
+			if status.Leader == status.Header.MemberId {
+				leader = url
+			}
+		}
+		return leader != "", nil
+	})
+	return leader, err
+}
+
+func (c *etcdCluster) close() error {
+	for _, member := range c.members {
+		_ = member.Process.Kill() // fails only if it has exited
+	}
+	for _, member := range c.members {
+		_ = member.Wait() // reports the kill
+	}
+	return os.RemoveAll(c.dir)
+}
+
+// etcdSubject has one session for all its locks, so a lock costs no lease.
+type etcdSubject struct{ session *concurrency.Session }
+
+func openEtcd(s site) (bench.Subject, error) {
+	client, err := etcd.New(etcd.Config{Endpoints: s.Addresses, Logger: zap.NewNop()})
+	if err != nil {
+		return nil, err
+	}
+	// Closing the client is what ends a wait for the session's lease.
+	defer time.AfterFunc(etcdStartLimit, func() { client.Close() }).Stop()
+	session, err := concurrency.NewSession(client)
+	if err != nil {
+		return nil, errors.Join(err, client.Close())
+	}
+	return etcdSubject{session}, nil
+}
+
+func (e etcdSubject) Acquire(ctx context.Context, name string) (bench.Lock, error) {
+	mutex := concurrency.NewMutex(e.session, name)
+	return releaser(mutex.Unlock), mutex.Lock(ctx)
+}
+
+func (e etcdSubject) Close() error {
+	e.session.Orphan()
+	return e.session.Client().Close()
+}

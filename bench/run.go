@@ -1,0 +1,197 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+var (
+	errNeverStarted = errors.New("no caller was free before the grace ended: the rate is more than the lock can serve")
+	errCannotRenew  = errors.New("the subject's locks have no Extend method")
+)
+
+// Run puts the load on the subjects, which share its callers in turn, and
+// returns when every cycle has ended. A failed call is part of the result; the
+// error is for a bad load or the end of ctx.
+func Run(ctx context.Context, load Load, subjects ...Subject) (*Result, error) {
+	if err := load.check(); err != nil {
+		return nil, err
+	}
+	if len(subjects) == 0 || len(subjects) > load.Callers {
+		return nil, fmt.Errorf("%d callers cannot share %d subjects", load.Callers, len(subjects))
+	}
+	r := &run{load: load, start: time.Now(), opens: load.Warmup, closes: load.Warmup + load.Duration}
+	r.result = Result{Duration: load.Duration, Cycles: make([]int64, load.Callers)}
+	bounded, cancel := context.WithTimeout(ctx, load.limit())
+	defer cancel()
+
+	var callers sync.WaitGroup
+	if load.Rate > 0 {
+		r.due = make(chan time.Duration)
+		callers.Go(func() { r.pace(bounded) })
+	}
+	for index := range load.Callers {
+		callers.Go(func() { r.call(bounded, index, subjects[index%len(subjects)]) })
+	}
+	callers.Wait()
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	return &r.result, nil
+}
+
+// run keeps its times as offsets from its start.
+type run struct {
+	load          Load
+	start         time.Time
+	opens, closes time.Duration
+	due           chan time.Duration // nil in a closed loop
+
+	// Of a contended lock.
+	holders    atomic.Int64
+	releasedAt atomic.Int64
+
+	mu     sync.Mutex
+	result Result
+}
+
+// cycle is the course of one acquire and release.
+type cycle struct {
+	due, granted, renewing, releasing, ended time.Duration
+	acquireErr, renewErr, releaseErr         error
+	handOver                                 time.Duration // 0 if it followed no holder
+	overlapped                               bool
+	roundTrips                               int64
+}
+
+func (r *run) now() time.Duration { return time.Since(r.start) }
+
+// pace hands out each cycle's due time, which no stall can move.
+func (r *run) pace(ctx context.Context) {
+	defer close(r.due)
+	total := int64(r.closes.Seconds() * r.load.Rate)
+	for i := range total {
+		due := time.Duration(float64(i) / r.load.Rate * float64(time.Second))
+		sleepUntil(ctx, r.start.Add(due))
+		select {
+		case r.due <- due:
+		case <-ctx.Done():
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			r.result.Acquire.fail(total-i, errNeverStarted)
+			return
+		}
+	}
+}
+
+func (r *run) next(ctx context.Context) (due time.Duration, ok bool) {
+	if r.due != nil {
+		due, ok = <-r.due
+		return due, ok
+	}
+	due = r.now()
+	return due, due < r.closes && ctx.Err() == nil
+}
+
+func (r *run) call(ctx context.Context, caller int, subject Subject) {
+	// A context for each caller, so that subjects which derive theirs from it
+	// do not queue on one mutex.
+	var roundTrips atomic.Int64
+	ctx, cancel := context.WithCancel(context.WithValue(ctx, roundTripsKey{}, &roundTrips))
+	defer cancel()
+	stem := r.load.Name + ":" + strconv.Itoa(caller) + ":"
+	for count := 0; ; count++ {
+		due, ok := r.next(ctx)
+		if !ok {
+			return
+		}
+		name := r.load.Name
+		if !r.load.Contended {
+			name = stem + strconv.Itoa(count)
+		}
+		c := r.cycle(ctx, subject, name, due)
+		c.roundTrips = roundTrips.Swap(0)
+		r.record(caller, &c)
+	}
+}
+
+func (r *run) cycle(ctx context.Context, subject Subject, name string, due time.Duration) cycle {
+	lock, err := subject.Acquire(ctx, name)
+	c := cycle{due: due, granted: r.now(), acquireErr: err}
+	if err != nil {
+		c.ended = c.granted
+		return c
+	}
+	if r.load.Contended {
+		c.overlapped = r.holders.Add(1) > 1
+		if released := r.releasedAt.Swap(0); released > 0 {
+			c.handOver = c.granted - time.Duration(released)
+		}
+	}
+	if r.load.Hold > 0 {
+		sleep(ctx, r.load.Hold)
+	}
+	if r.load.Renew {
+		c.renewing, c.renewErr = r.now(), errCannotRenew
+		if lock, ok := lock.(extender); ok {
+			c.renewErr = lock.Extend(ctx)
+		}
+	}
+	c.releasing = r.now()
+	if r.load.Contended {
+		r.releasedAt.Store(int64(c.releasing))
+		r.holders.Add(-1)
+	}
+	c.releaseErr = lock.Release(ctx)
+	c.ended = r.now()
+	return c
+}
+
+func (r *run) record(caller int, c *cycle) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	result := &r.result
+	if c.overlapped {
+		result.Overlaps++
+	}
+	// A cycle that began in the warm-up still counts if it ends later: it may be
+	// the one that starved.
+	if c.ended < r.opens {
+		return
+	}
+	result.Acquire.record(c.granted-c.due, c.acquireErr)
+	if c.acquireErr != nil {
+		return
+	}
+	if r.load.Renew {
+		result.Renew.record(c.releasing-c.renewing, c.renewErr)
+	}
+	result.Release.record(c.ended-c.releasing, c.releaseErr)
+	if c.roundTrips > 0 {
+		result.CountedGrants++
+	}
+	if c.roundTrips == 1 {
+		result.OneRoundTrip++
+	}
+	if c.ended > r.closes {
+		return
+	}
+	if c.handOver > 0 {
+		result.HandOver.record(c.handOver, nil)
+	}
+	if c.renewErr == nil && c.releaseErr == nil {
+		result.Cycles[caller]++
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}
