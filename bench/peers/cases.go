@@ -98,8 +98,8 @@ func faultCase(state string, f fault) benchCase {
 func memoryCase(state string, f fault) benchCase {
 	return benchCase{
 		name: state + "-memory", title: "16 callers, two nodes " + state, nodes: nodeCount, once: true,
-		subjects: []subject{ours}, measure: memoryAfter(f), columns: []figure{throughput, earlyMemory, lateMemory, failures},
-		targets: []target{{"peak memory in the second half at most 1.25x the first", ourRatio(lateMemory, earlyMemory), atMost(1.25)}},
+		subjects: []subject{ours}, measure: memoryAfter(f), columns: []figure{throughput, peakGrowth, lastGrowth, failures},
+		targets: []target{{"memory ends within 1,000 KB of healthy", ourFigure(lastGrowth), atMost(1000)}},
 	}
 }
 

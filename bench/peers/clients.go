@@ -36,7 +36,8 @@ func (s site) goRedis(address string) (_ goRedisClient, err error) {
 	})
 	client := goRedisClient{pool, pool}
 	if strings.Contains(string(s.Subject), "autopipeline") {
-		client.UniversalClient, err = pool.AutoPipeline()
+		// Full duplex is the faster of its two modes.
+		client.UniversalClient, err = pool.AutoPipelineWithOptions(&goredis.AutoPipelineOptions{FullDuplex: true})
 	} else {
 		err = s.fill(func() (io.Closer, error) {
 			conn := pool.Conn()

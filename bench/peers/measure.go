@@ -58,7 +58,7 @@ func run(ctx context.Context, load bench.Load, subjects ...bench.Subject) (*samp
 	if err != nil {
 		return nil, err
 	}
-	return sampleOf(result), nil
+	return sampleOf(result)
 }
 
 // runCosted is run, with the processor time of a cycle.
@@ -113,7 +113,7 @@ func fromProcesses(processes, callers int) measurement {
 		if err != nil {
 			return nil, err
 		}
-		return sampleOf(result), nil
+		return sampleOf(result)
 	}
 }
 
@@ -194,6 +194,7 @@ func memoryAfter(f fault) measurement {
 			if _, err := run(ctx, load, subjects...); err != nil {
 				return nil, err
 			}
+			healthy := liveBytes()
 			if err := f.strike(a); err != nil {
 				return nil, err
 			}
@@ -205,10 +206,9 @@ func memoryAfter(f fault) measurement {
 				}
 				total.Figures[throughput] += spell.Figures[throughput] / spells
 				total.Figures[failures] += spell.Figures[failures]
-				total.MemoryKB = append(total.MemoryKB, liveBytes()/1e3)
+				total.GrowthKB = append(total.GrowthKB, (liveBytes()-healthy)/1e3)
 			}
-			early, late := total.MemoryKB[:spells/2], total.MemoryKB[spells/2:]
-			total.Figures[earlyMemory], total.Figures[lateMemory] = slices.Max(early), slices.Max(late)
+			total.Figures[peakGrowth], total.Figures[lastGrowth] = slices.Max(total.GrowthKB), total.GrowthKB[spells-1]
 			return total, a.nodes.Heal()
 		})
 	}

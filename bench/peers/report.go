@@ -73,12 +73,12 @@ func (c caseReport) writeFigures(w io.Writer) {
 		}
 		writeRow(w, row...)
 	}
-	if rounds := c.Samples[ours]; len(rounds) > 0 && rounds[0].MemoryKB != nil {
+	if rounds := c.Samples[ours]; len(rounds) > 0 && rounds[0].GrowthKB != nil {
 		var readings []string
-		for _, kb := range rounds[0].MemoryKB {
+		for _, kb := range rounds[0].GrowthKB {
 			readings = append(readings, number(kb))
 		}
-		fmt.Fprintf(w, "\nKB in use over time: %s\n", strings.Join(readings, " → "))
+		fmt.Fprintf(w, "\nKB over healthy, in time order: %s\n", strings.Join(readings, " → "))
 	}
 }
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/json"
 	"fmt"
 	"math"
 	"slices"
@@ -33,8 +34,8 @@ const (
 	failures     figure = "errors"
 	overlaps     figure = "overlaps"
 
-	earlyMemory figure = "peak KB, first half"
-	lateMemory  figure = "peak KB, second half"
+	peakGrowth figure = "peak KB over healthy"
+	lastGrowth figure = "last KB over healthy"
 
 	acquireRate figure = "acquires/s"
 	lost        figure = "lost"
@@ -48,14 +49,17 @@ type figures map[figure]float64
 
 // sample is one subject's outcome in one round.
 type sample struct {
-	Figures  figures       `json:"figures"`
-	MemoryKB []float64     `json:"memory_kb,omitempty"`
-	Result   *bench.Result `json:"result,omitempty"`
+	Figures  figures   `json:"figures"`
+	GrowthKB []float64 `json:"memory_growth_kb,omitempty"`
+	// Result is kept encoded. Histograms would swell the heap, and so spare
+	// later subjects some garbage collections.
+	Result     json.RawMessage `json:"result,omitempty"`
+	firstError string
 }
 
 func microseconds(d time.Duration) float64 { return float64(d) / float64(time.Microsecond) }
 
-func sampleOf(r *bench.Result) *sample {
+func sampleOf(r *bench.Result) (*sample, error) {
 	f := figures{throughput: r.Throughput(), fairness: r.Fairness(), failures: float64(r.Errors()), overlaps: float64(r.Overlaps)}
 	// No call is no latency, rather than a latency of 0 that would win.
 	percentile := func(name figure, l bench.Latency, p float64) {
@@ -72,7 +76,8 @@ func sampleOf(r *bench.Result) *sample {
 	if r.CountedGrants > 0 {
 		f[oneRoundTrip] = 100 * r.OneRoundTripShare()
 	}
-	return &sample{Figures: f, Result: r}
+	encoded, err := json.Marshal(r)
+	return &sample{Figures: f, Result: encoded, firstError: r.FirstError()}, err
 }
 
 func (s *sample) brief(columns []figure) string {
@@ -82,8 +87,8 @@ func (s *sample) brief(columns []figure) string {
 			parts = append(parts, fmt.Sprintf("%s %s", column, number(value)))
 		}
 	}
-	if s.Result != nil && s.Result.Errors() > 0 {
-		parts = append(parts, fmt.Sprintf("%.100q", s.Result.FirstError()))
+	if s.firstError != "" {
+		parts = append(parts, fmt.Sprintf("%.100q", s.firstError))
 	}
 	return strings.Join(parts, "; ")
 }
