@@ -23,7 +23,7 @@ const (
 const (
 	pause   effectKind = "pause"
 	death   effectKind = "death"
-	visitor effectKind = "a new process takes one lock" // and cannot reach the nodes
+	visitor effectKind = "a short-lived process"
 )
 
 // Effects on nodes. Those that restart one keep it down for their duration.
@@ -31,6 +31,7 @@ const (
 	freeze    effectKind = "freeze"
 	snapshot  effectKind = "snapshot"
 	clockStep effectKind = "clock step"
+	clockLeap effectKind = "clock leap" // which expires its keys
 	wipe      effectKind = "empty restart"
 	flush     effectKind = "flush"
 	rollback  effectKind = "restart from a snapshot"
@@ -39,7 +40,7 @@ const (
 
 var effectKinds = []effectKind{
 	lateRequests, strayRequests, lostRequests, lateReplies, lostReplies, partition, refusal,
-	pause, death, visitor, freeze, snapshot, clockStep, wipe, flush, rollback, reboot,
+	pause, death, visitor, freeze, snapshot, clockStep, clockLeap, wipe, flush, rollback, reboot,
 }
 
 func (k effectKind) forgets() bool { return k == wipe || k == flush || k == rollback || k == reboot }
@@ -47,28 +48,42 @@ func (k effectKind) forgets() bool { return k == wipe || k == flush || k == roll
 // fanOutTime covers a step's way to all links, since some get it a millisecond later.
 const fanOutTime = 1100 * time.Microsecond
 
-// inject strikes with each fault in turn, while there are callers.
+// inject strikes with the faults, while there are callers.
 func (r *run) inject(callersDone <-chan struct{}) {
+	for _, f := range r.lurking {
+		defer r.standDown(f, r.arm(f))
+	}
 	for i, f := range r.faults {
 		time.Sleep(f.gap)
-		t := r.setTrap(func(p *process, _ int, s step) bool { return s == f.aim && !p.gone() }, func(p *process) { r.strike(f, p) })
-		// An acquire is sure to come, if only after a blind wait.
-		patience := map[step]time.Duration{"": 0, acquire: time.Minute}
-		wait, known := patience[f.aim]
-		if !known {
-			wait = 300 * ms
+		t, patience := r.arm(f), r.scale
+		switch f.aim {
+		case "":
+			patience = 0
+		case acquire:
+			patience = time.Minute // it is sure to come, if only after a blind wait
 		}
 		select {
 		case <-t.sprung:
-		case <-time.After(wait):
+		case <-time.After(patience):
 		case <-callersDone:
 		}
-		if !r.disarm(t) {
-			r.count("aimed at: " + string(f.aim))
-		} else if living := r.living(); len(living) > 0 {
+		if missed, living := r.standDown(f, t), r.living(); missed && len(living) > 0 {
+			f.aim = ""
 			r.strike(f, living[i%len(living)])
 		}
 	}
+	<-callersDone
+}
+
+func (r *run) arm(f fault) *trap {
+	return r.setTrap(func(p *process, _ int, s step) bool { return s == f.aim && !p.gone() }, func(p *process) { r.strike(f, p) })
+}
+
+func (r *run) standDown(f fault, t *trap) (missed bool) {
+	if missed = r.disarm(t); !missed {
+		r.count("aimed at: " + string(f.aim))
+	}
+	return missed
 }
 
 // strike puts link faults in place before it returns. It must not take world.mu.
@@ -134,8 +149,9 @@ func (r *run) affect(e effect, p *process) bool {
 	case visitor:
 		v := r.launch(e.nodes)
 		defer v.exit()
-		first := r.callers[0].calls[0]
-		v.perform(call{use: first.use, patience: e.duration, ttl: first.ttl, hold: 5 * ms})
+		for _, c := range e.calls {
+			v.perform(c)
+		}
 		return true
 	default:
 		return r.affectNodes(e)
@@ -161,8 +177,11 @@ func (r *run) affectNodes(e effect) (met bool) {
 	case snapshot:
 		each((*cluster.Node).Snapshot)
 	case clockStep:
-		// Four of these, with a node's rounding to milliseconds, use up the 2 ms margin.
-		each(func(n *cluster.Node) error { return n.JumpClock(250 * time.Microsecond) })
+		// Rounding to milliseconds takes half of the 2 ms margin, and these share the rest.
+		each(func(n *cluster.Node) error { return n.JumpClock(time.Millisecond / mostFaults) })
+	case clockLeap:
+		r.expireKeys(e.nodes[0])
+		return true
 	case flush:
 		each((*cluster.Node).Flush)
 	case wipe:

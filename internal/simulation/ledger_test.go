@@ -14,7 +14,7 @@ import (
 type ledger struct {
 	entries     []*entry
 	sightings   []sighting
-	clockFaults []history.Fault // that break the assumption behind Exclusion
+	clocksWrong bool // beyond what Exclusion assumes, so that only tokens are judged
 }
 
 // entry is one lease. Its LastValid is the latest time that it promised its
@@ -93,12 +93,18 @@ func (p *process) validity(l lease) time.Duration {
 func (w *world) judge() {
 	var checker history.Checker
 	checker.Add(w.grants())
-	verdict := checker.Verdict(history.Run{Faults: w.clockFaults})
-	for _, name := range []string{history.Tokens, history.Exclusion} {
-		for _, violation := range verdict.Property(name).Violations {
-			w.t.Errorf("%s: %s: %s", name, violation.Lock, violation.Text)
+	verdict := checker.Verdict(history.Run{})
+	report := func(property string) {
+		for _, violation := range verdict.Property(property).Violations {
+			w.t.Errorf("%s: %s: %s", property, violation.Lock, violation.Text)
 		}
 	}
+	report(history.Tokens)
+	if w.clocksWrong {
+		w.counts["schedules with clock leaps, where overlaps are allowed"] = 1
+		return
+	}
+	report(history.Exclusion)
 	for _, s := range w.sightings {
 		w.judgeSighting(s)
 	}

@@ -3,10 +3,12 @@ package simulation
 import (
 	"encoding/json"
 	"flag"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -57,27 +59,60 @@ var mutants = map[string][]edit{
 	},
 }
 
+// unstaged are further faults, at least one for each kind of check, which only
+// the random schedules can find.
+var unstaged = map[string][]edit{
+	"NoCooldown":         {{"quorum/internal/roster/recovery.go", "withDrift(m.Report.Horizon))", "0)"}},
+	"NoCounters":         {{"script/node.lua", "for i = 9, #ARGV, 2 do raise_counter(ARGV[i], ARGV[i + 1]) end", ""}},
+	"NoDriftMargin":      {{"watchdog/lease.go", "l.ttl - Drift(l.ttl)", "l.ttl + l.ttl/100"}},
+	"ReaderBesideWriter": {{"script/holders.lua", "if mode == 's' and sample.mode == 's' then", "if mode == 's' then"}},
+	"SharedSlot":         {{"script/holders.lua", "if not (slot and taken[tonumber(slot)]) then return end", "if true then return end"}},
+	"AdoptCopies":        {{"script/lock.lua", "call('HDEL', key, exporter)", ""}},
+	"Revival":            {{"quorum/lease.go", "return 0, ErrReleased", "return 0, nil"}},
+	"InspectGuesses":     {{"quorum/inspect.go", "len(onNodes)+silent >= q", "false"}},
+	"NeverRestores":      {{"quorum/recovery.go", "return v.Restore(", "return nil; _ = v.Restore("}},
+	"LeakedGoroutine":    {{"quorum/wait.go", "func (w *wakeups) subscribe() {", "func (w *wakeups) subscribe() { go func() { select {} }()"}},
+}
+
 // brokenPromise is the ledger's verdict. A mutant that only upsets the staging has not been caught.
-var brokenPromise = regexp.MustCompile(`(tokens|exclusion|revival|inspection): .*`)
+var brokenPromise = regexp.MustCompile(`(tokens|exclusion|revival|inspection|liveness|deadlock): .*`)
 
 func TestMutants(t *testing.T) {
 	if !*runMutants {
 		t.Skip("builds the library once for each rule; run it with -mutants")
 	}
-	for name, edits := range mutants {
+	for _, name := range slices.Sorted(maps.Keys(mutants)) {
 		t.Run(name, func(t *testing.T) {
-			binary := buildWith(t, edits)
+			binary := buildWith(t, mutants[name])
 			output, _ := exec.Command(binary, "-test.run", "^TestDesign"+name+"$").CombinedOutput()
 			if !brokenPromise.Match(output) {
 				t.Fatalf("no promise is broken without the rule:\n%s", output)
 			}
 			t.Logf("staged: %s", brokenPromise.Find(output))
-			if *hunt > 0 {
-				output, _ = exec.Command(binary, "-test.run", "^TestSchedules$", "-schedules", strconv.Itoa(*hunt)).CombinedOutput()
-				t.Logf("random: %s %s", regexp.MustCompile(`-seed \d+|PASS`).Find(output), brokenPromise.Find(output))
+			if *hunt > 0 && !hunted(t, binary) {
+				t.Logf("%d random schedules do not find it", *hunt)
 			}
 		})
 	}
+	if *hunt == 0 {
+		return
+	}
+	for _, name := range slices.Sorted(maps.Keys(unstaged)) {
+		t.Run(name, func(t *testing.T) {
+			if !hunted(t, buildWith(t, unstaged[name])) {
+				t.Errorf("%d random schedules do not find it", *hunt)
+			}
+		})
+	}
+}
+
+func hunted(t *testing.T, binary string) bool {
+	output, _ := exec.Command(binary, "-test.run", "^TestSchedules$", "-schedules", strconv.Itoa(*hunt)).CombinedOutput()
+	found := brokenPromise.Find(output)
+	if found != nil {
+		t.Logf("random: %s: %s", regexp.MustCompile(`-seed \d+`).Find(output), found)
+	}
+	return found != nil
 }
 
 // buildWith compiles these tests against edited copies, and leaves the source alone.

@@ -42,7 +42,6 @@ func play(t *testing.T, s *schedule, showTrace bool) map[string]int {
 		close(done)
 	}()
 	r.inject(done)
-	<-done
 	r.effects.Wait()
 
 	r.log("the faults stop")
@@ -66,7 +65,15 @@ func (r *run) prepare() {
 	case longIdle:
 		time.Sleep(time.Minute)
 	}
-	time.Sleep(ms)
+	for _, node := range r.bumps {
+		for _, lock := range []string{mainLock, pool} {
+			claim := script.NewClaim(lock, "failed:1", script.Exclusive, "")
+			command, args := script.NewSpace("").Batch(nil, false, 1, []script.Step{claim.Acquire(ms, ""), claim.Release()})
+			_, err := r.cluster.Node(node).Do(command, args...)
+			r.must(err)
+		}
+	}
+	time.Sleep(2 * ms)
 	for _, node := range r.cluster.Nodes() {
 		r.must(node.Snapshot())
 	}
@@ -118,7 +125,7 @@ func (r *run) checkServes() {
 			}
 		}
 		last := call{use: locking, patience: servesWithin, ttl: time.Second}
-		if r.callers[0].calls[0].use == pooling {
+		if r.mix[0] == pooling {
 			last.use = pooling
 		}
 		h, err := p.take(ctx, last, nil)

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/quorumlock/quorumlock/chaos/cluster"
-	"github.com/quorumlock/quorumlock/chaos/history"
 	"github.com/quorumlock/quorumlock/quorum"
 )
 
@@ -140,13 +139,6 @@ func (w *world) bump(node int) {
 	w.refused(a.begin(once(100*ms)), quorum.ErrNoQuorum)
 	a.crash()
 	a.faults.Disconnect()
-}
-
-// expireKeys steps a node's clock past every TTL. Exclusion assumes that this
-// does not happen; Tokens does not.
-func (w *world) expireKeys(node int) {
-	w.must(w.cluster.Node(node).JumpClock(time.Hour))
-	w.clockFaults = append(w.clockFaults, history.Fault{Start: w.now(), ClocksWrongUntil: time.Hour})
 }
 
 // restore is a process that admits the lost nodes and exits while they may still cool.

@@ -76,6 +76,15 @@ func (w *world) bootstrap() {
 	w.must(p.Bootstrap(p.alive))
 }
 
+// expireKeys steps a node's clock past every TTL. Exclusion assumes that this
+// does not happen; Tokens does not.
+func (w *world) expireKeys(node int) {
+	w.must(w.cluster.Node(node).JumpClock(time.Minute))
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.clocksWrong = true
+}
+
 func (w *world) living() []*process {
 	w.mu.Lock()
 	defer w.mu.Unlock()
