@@ -15,8 +15,7 @@ const (
 
 const defaultGrace = 10 * time.Second
 
-// Load is what callers do. Each repeats a cycle: acquire, hold, renew if asked
-// to, and release.
+// Load is what callers do. Each repeats a cycle: acquire, hold and release.
 type Load struct {
 	Callers int
 	// Duration is the measured window, which follows Warmup.
@@ -34,7 +33,6 @@ type Load struct {
 	Name      string
 	Contended bool
 	Hold      time.Duration
-	Renew     bool
 }
 
 func (l Load) check() error {

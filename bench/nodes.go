@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net"
+	"slices"
 	"time"
 
 	"github.com/gomodule/redigo/redis"
@@ -20,16 +21,20 @@ const commandTimeout = 5 * time.Second
 // argument and the options of [quorum.New] do, and only Addresses is needed.
 type Nodes struct {
 	Addresses      []string
+	Prefix         string
 	User, Password string
-	TLS            *tls.Config
-	Dial           func(ctx context.Context, network, address string) (net.Conn, error)
+
+	// These do not reach other processes.
+	TLS     *tls.Config                                                          `json:"-"`
+	Dial    func(ctx context.Context, network, address string) (net.Conn, error) `json:"-"`
+	Options []quorum.Option                                                      `json:"-"` // any others
 }
 
 // Client returns a client of the nodes.
 func (n Nodes) Client(options ...quorum.Option) (*quorum.Client, error) {
-	return quorum.New(n.Addresses, append([]quorum.Option{
-		quorum.WithCredentials(n.User, n.Password), quorum.WithTLS(n.TLS), quorum.WithDialer(n.Dial),
-	}, options...)...)
+	return quorum.New(n.Addresses, slices.Concat(n.Options, []quorum.Option{
+		quorum.WithPrefix(n.Prefix), quorum.WithCredentials(n.User, n.Password), quorum.WithTLS(n.TLS), quorum.WithDialer(n.Dial),
+	}, options)...)
 }
 
 // nodeConn is a plain connection to one node.

@@ -9,7 +9,6 @@ import (
 // were under way or due in the window, however late they ended.
 type Result struct {
 	Acquire Latency `json:"acquire"`
-	Renew   Latency `json:"renew,omitzero"`
 	Release Latency `json:"release"`
 	// HandOver is the time from one holder's call to Release until the next
 	// one's Acquire returns, under a Contended load.
@@ -38,11 +37,11 @@ func (r *Result) Throughput() float64 {
 }
 
 // Errors returns the number of calls that failed.
-func (r *Result) Errors() int64 { return r.Acquire.Errors + r.Renew.Errors + r.Release.Errors }
+func (r *Result) Errors() int64 { return r.Acquire.Errors + r.Release.Errors }
 
 // FirstError returns the text of one failure, if there was any.
 func (r *Result) FirstError() string {
-	return cmp.Or(r.Acquire.FirstError, r.Renew.FirstError, r.Release.FirstError)
+	return cmp.Or(r.Acquire.FirstError, r.Release.FirstError)
 }
 
 // OneRoundTripShare returns the share of grants, from 0 to 1, that took one
@@ -68,7 +67,6 @@ func (r *Result) Fairness() float64 {
 // merge adds the result of other callers over the same window.
 func (r *Result) merge(other *Result) {
 	r.Acquire.merge(other.Acquire)
-	r.Renew.merge(other.Renew)
 	r.Release.merge(other.Release)
 	r.Cycles = append(r.Cycles, other.Cycles...)
 	r.CountedGrants += other.CountedGrants

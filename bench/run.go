@@ -10,10 +10,7 @@ import (
 	"time"
 )
 
-var (
-	errNeverStarted = errors.New("no caller was free before the grace ended: the rate is more than the lock can serve")
-	errCannotRenew  = errors.New("the subject's locks have no Extend method")
-)
+var errNeverStarted = errors.New("no caller was free before the grace ended: the rate is more than the lock can serve")
 
 // Run puts the load on the subjects, which share its callers in turn, and
 // returns when every cycle has ended. A failed call is part of the result; the
@@ -62,11 +59,11 @@ type run struct {
 
 // cycle is the course of one acquire and release.
 type cycle struct {
-	due, granted, renewing, releasing, ended time.Duration
-	acquireErr, renewErr, releaseErr         error
-	handOver                                 time.Duration // 0 if it followed no holder
-	overlapped                               bool
-	roundTrips                               int64
+	due, granted, releasing, ended time.Duration
+	acquireErr, releaseErr         error
+	handOver                       time.Duration // 0 if it followed no holder
+	overlapped                     bool
+	roundTrips                     int64
 }
 
 func (r *run) now() time.Duration { return time.Since(r.start) }
@@ -136,12 +133,6 @@ func (r *run) cycle(ctx context.Context, subject Subject, name string, due time.
 	if r.load.Hold > 0 {
 		sleep(ctx, r.load.Hold)
 	}
-	if r.load.Renew {
-		c.renewing, c.renewErr = r.now(), errCannotRenew
-		if lock, ok := lock.(extender); ok {
-			c.renewErr = lock.Extend(ctx)
-		}
-	}
 	c.releasing = r.now()
 	if r.load.Contended {
 		r.releasedAt.Store(int64(c.releasing))
@@ -168,9 +159,6 @@ func (r *run) record(caller int, c *cycle) {
 	if c.acquireErr != nil {
 		return
 	}
-	if r.load.Renew {
-		result.Renew.record(c.releasing-c.renewing, c.renewErr)
-	}
 	result.Release.record(c.ended-c.releasing, c.releaseErr)
 	if c.roundTrips > 0 {
 		result.CountedGrants++
@@ -184,7 +172,7 @@ func (r *run) record(caller int, c *cycle) {
 	if c.handOver > 0 {
 		result.HandOver.record(c.handOver, nil)
 	}
-	if c.renewErr == nil && c.releaseErr == nil {
+	if c.releaseErr == nil {
 		result.Cycles[caller]++
 	}
 }

@@ -5,28 +5,32 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/gomodule/redigo/redis"
 
-	"github.com/quorumlock/quorumlock/quorum"
 	"github.com/quorumlock/quorumlock/script"
 )
 
 const bootstrapLimit = 30 * time.Second
 
+// ErrLeftBehind means that a node could not be cleaned up.
+var ErrLeftBehind = errors.New("the benchmark's keys may be left behind")
+
+var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`)
+
 // Scratch is a deployment under a fresh prefix. It shares no lock, counter or
 // member set with anything else on its nodes.
-type Scratch struct {
-	Prefix string
-	nodes  Nodes
-}
+type Scratch struct{ Nodes }
 
-// NewScratch bootstraps a fresh prefix and waits until every node serves it.
+// NewScratch bootstraps a fresh prefix, inside that of the nodes, and waits
+// until every node serves it.
 func NewScratch(ctx context.Context, nodes Nodes) (*Scratch, error) {
-	s := &Scratch{Prefix: "quorumlock-bench:" + rand.Text()[:10] + ":", nodes: nodes}
-	client, err := nodes.Client(quorum.WithPrefix(s.Prefix))
+	nodes.Prefix += "quorumlock-bench:" + rand.Text()[:10] + ":"
+	s := &Scratch{nodes}
+	client, err := nodes.Client()
 	if err != nil {
 		return nil, err
 	}
@@ -49,7 +53,7 @@ func NewScratch(ctx context.Context, nodes Nodes) (*Scratch, error) {
 // will take that for a fault and restore the nodes.
 func (s *Scratch) Close() error {
 	if err := s.delete(); err != nil {
-		return fmt.Errorf("delete the key %s by hand, which alone has no TTL, on %w", s.metaKey(), err)
+		return fmt.Errorf("%w; all expire but %q, so delete that on %w", ErrLeftBehind, s.metaKey(), err)
 	}
 	return nil
 }
@@ -58,11 +62,11 @@ func (s *Scratch) metaKey() string { return script.NewSpace(s.Prefix).MetaKey() 
 
 // delete takes no context, because it matters most after a cancellation.
 func (s *Scratch) delete() error {
-	errs := make([]error, len(s.nodes.Addresses))
+	errs := make([]error, len(s.Addresses))
 	var nodes sync.WaitGroup
-	for index, address := range s.nodes.Addresses {
+	for index, address := range s.Addresses {
 		nodes.Go(func() {
-			conn, err := s.nodes.connect(context.Background(), address)
+			conn, err := s.connect(context.Background(), address)
 			if errs[index] = err; err != nil {
 				return
 			}
@@ -91,7 +95,7 @@ func (s *Scratch) deleteOn(conn redis.Conn) error {
 		case "":
 			cursor = "0"
 		}
-		page, err := redis.Values(redis.DoWithTimeout(conn, commandTimeout, "SCAN", cursor, "MATCH", s.Prefix+"*", "COUNT", 1000))
+		page, err := redis.Values(redis.DoWithTimeout(conn, commandTimeout, "SCAN", cursor, "MATCH", globEscaper.Replace(s.Prefix)+"*", "COUNT", 1000))
 		if err != nil {
 			return err
 		}

@@ -14,14 +14,9 @@ type Subject interface {
 	Close() error
 }
 
-// Lock is a held lock. For a [Load] that renews, it also needs the method
-// Extend(context.Context) error.
+// Lock is a held lock.
 type Lock interface {
 	Release(ctx context.Context) error
-}
-
-type extender interface {
-	Extend(ctx context.Context) error
 }
 
 // Quorumlock is this project's client as a Subject.

@@ -45,7 +45,9 @@ type site struct {
 	dial            func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
-func (s site) nodes() bench.Nodes { return bench.Nodes{Addresses: s.Addresses, Dial: s.dial} }
+func (s site) nodes() bench.Nodes {
+	return bench.Nodes{Addresses: s.Addresses, Prefix: s.Prefix, Dial: s.dial}
+}
 
 // poolSize leaves room for the requests that fail-fast leaves behind.
 func (s site) poolSize() int { return 2*s.Callers + 8 }
@@ -78,7 +80,7 @@ func openSite(s site) (bench.Subject, error) {
 }
 
 func openOurs(s site) (bench.Subject, error) {
-	options := []quorum.Option{quorum.WithPrefix(s.Prefix), quorum.WithLogger(slog.New(slog.DiscardHandler))}
+	options := []quorum.Option{quorum.WithLogger(slog.New(slog.DiscardHandler))}
 	if s.CountRoundTrips {
 		options = append(options, bench.CountRoundTrips())
 	}

@@ -92,6 +92,7 @@ func newRootCommand() *cobra.Command {
 		newResetCommand(),
 		newVersionCommand(),
 		newChaosCommand(),
+		newBenchCommand(),
 	)
 	return root
 }

@@ -1,0 +1,90 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/quorumlock/quorumlock/bench"
+)
+
+func newBenchCommand() *cobra.Command {
+	var flags benchFlags
+	cmd := &cobra.Command{
+		Use:   "bench",
+		Short: "Measure acquire, release, renewal and hand-over",
+		Long: `Measure latency and throughput on your nodes, under a fresh prefix that is
+deleted afterwards, even on Ctrl-C. Real locks are not touched, but a closed loop
+keeps the nodes as busy as it can: use --rate on nodes that are in service.
+
+With no nodes it starts local ones: redis-server or valkey-server from the PATH,
+or else embedded miniredis, which is no measure of Redis.
+
+At a fixed rate, latency runs from when each call was due, so a stall counts
+against every call that it delays. Hand-over is the time from one client's
+release to the next one's grant. It is always a closed loop, among 2 to 32
+clients in one process, with a 1 ms hold. Lists of values are measured in every
+combination.`,
+		Example: `  quorumlock bench
+  quorumlock bench --sweep --plot latency.svg
+  quorumlock bench --cluster-size 3,5 --callers 1 --delay 1ms,20ms
+  quorumlock bench --nodes lock-a,lock-b,lock-c --rate 2000 --duration 30s --json`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if flags.worker {
+				own, err := benchTransport(cmd)
+				if err != nil {
+					return err
+				}
+				return bench.WorkForSuite(cmd.Context(), cmd.InOrStdin(), cmd.OutOrStdout(), own)
+			}
+			return runBench(cmd, &flags)
+		},
+	}
+	flags.register(cmd.Flags())
+	return cmd
+}
+
+func runBench(cmd *cobra.Command, flags *benchFlags) error {
+	suite, err := flags.suite(cmd)
+	if err != nil {
+		return err
+	}
+	suite.Progress = func(point int, step string) {
+		fmt.Fprintf(cmd.ErrOrStderr(), "[%d/%d] %v: %s\n", point+1, len(suite.Points), suite.Points[point], step)
+	}
+	report, err := suite.Run(cmd.Context())
+	if errors.Is(err, bench.ErrLeftBehind) {
+		return exitError{exitFailure, err} // worth saying even after a signal
+	}
+	if err != nil {
+		return err
+	}
+	fmt.Fprintln(cmd.ErrOrStderr())
+	if flags.json {
+		err = json.NewEncoder(cmd.OutOrStdout()).Encode(report)
+	} else {
+		err = report.WriteTable(cmd.OutOrStdout())
+	}
+	if flags.plot != "" {
+		err = errors.Join(err, writeBenchPlot(report, flags))
+	}
+	for _, m := range report.Measurements {
+		if m.Contention != nil && m.Contention.Overlaps > 0 {
+			err = errors.Join(err, fmt.Errorf("%v: %d grants came while another client held the lock", m.Point, m.Contention.Overlaps))
+		}
+	}
+	return err
+}
+
+func writeBenchPlot(report *bench.Report, flags *benchFlags) error {
+	var image bytes.Buffer
+	if err := report.WritePlot(&image, flags.plotFormat()); err != nil {
+		return err
+	}
+	return os.WriteFile(flags.plot, image.Bytes(), 0o666)
+}
