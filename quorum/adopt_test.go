@@ -1,0 +1,96 @@
+package quorum_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/quorumlock/quorumlock/quorum"
+)
+
+func TestAdoptedLeaseIsRenewedAndReleasedByItsNewHolder(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, d *deployment) {
+		a, b, rival := d.peer(), d.peer(), d.peer()
+		const name = "not UTF-8 \xff"
+		exported := a.lockEverywhere(name, short)
+		text := need(exported.Export(d.ctx))(t)
+		wantKinds(t, context.Cause(exported.Context()), quorum.ErrReleased)
+		wantKinds(t, errOf(exported.Export(d.ctx)), quorum.ErrReleased)
+		must(t, exported.Release(d.ctx))
+		must(t, a.Close())
+		rival.findsHeld(name)
+
+		lease := need(b.Adopt(d.ctx, text))(t)
+		equal(t, "name", lease.Name(), name)
+		equal(t, "token", lease.Token(), exported.Token())
+		grows(t, lease.Remaining(), shortTTL)
+		time.Sleep(2 * shortTTL)
+		rival.findsHeld(name)
+
+		lease = need(rival.Adopt(d.ctx, need(lease.Export(d.ctx))(t)))(t)
+		equal(t, "token after a second move", lease.Token(), exported.Token())
+		must(t, lease.Release(d.ctx))
+		d.within(promptly, "the release", d.awaitOnlyMeta)
+	})
+}
+
+func TestExportIsAdoptedOnlyOnce(t *testing.T) {
+	onEachServer(t, func(t *testing.T, d *deployment) {
+		a, b := d.peer(long), d.peer()
+		text := need(a.lockEverywhere(job).Export(d.ctx))(t)
+		lease := need(b.Adopt(d.ctx, text))(t)
+		wantKinds(t, errOf(a.Adopt(d.ctx, text)), quorum.ErrLost)
+		wantKinds(t, errOf(b.Adopt(d.ctx, text)), quorum.ErrLost)
+		must(t, lease.Extend(d.ctx))
+		must(t, lease.Release(d.ctx))
+		wantKinds(t, errOf(a.Adopt(d.ctx, text)), quorum.ErrLost)
+	})
+}
+
+func TestOfTwoAdoptersAtOnceTheOneWithAMajorityWins(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, d *deployment) {
+		a, b := d.peer(), d.peer()
+		text := need(a.lockEverywhere(job).Export(d.ctx))(t)
+		a.Faults.Delay(promptly, 3, 4)
+		b.Faults.Delay(promptly, 0, 1, 2)
+		loser := begin(func() (*quorum.Lease, error) { return b.Adopt(d.ctx, text) })
+		lease := need(a.Adopt(d.ctx, text))(t)
+		wantKinds(t, errOf(loser.result()), quorum.ErrLost)
+		must(t, lease.Extend(d.ctx))
+	})
+}
+
+func TestStaleExportFailsEvenAfterALatePlantOrAcquire(t *testing.T) {
+	onEachServer(t, func(t *testing.T, d *deployment) {
+		a, b := d.peer(), d.peer()
+		exported := a.lock(job, quorum.WithTTL(2*shortTTL))
+		claim := d.claimOf(job)
+		text := need(exported.Export(d.ctx))(t)
+		grows(t, exported.Token(), b.cycle(job).Token())
+		d.awaitOnlyMeta()
+		wantKinds(t, errOf(b.Adopt(d.ctx, text)), quorum.ErrLost)
+
+		d.deliver(claim.Plant(int64(exported.Token()), longTTL, 1))
+		equal(t, "copies after a late plant", d.copies(job), 5)
+		wantKinds(t, errOf(b.Adopt(d.ctx, text)), quorum.ErrLost)
+
+		d.deliver(claim.Release())
+		d.deliver(claim.Acquire(longTTL, ""))
+		equal(t, "copies after a late acquire", d.copies(job), 5)
+		wantKinds(t, errOf(b.Adopt(d.ctx, text)), quorum.ErrLost)
+	})
+}
+
+func TestFailedExportLeavesTheLease(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, d *deployment) {
+		p := d.peer()
+		lease := p.lockEverywhere(job)
+		inner := need(p.Acquire(lease.Context(), job))(t)
+		wantKinds(t, errOf(lease.Export(d.ctx)), quorum.ErrConfig)
+		must(t, inner.Release(d.ctx))
+
+		p.Faults.Partition(0, 1, 2)
+		wantKinds(t, errOf(lease.Export(d.ctx)), quorum.ErrNoQuorum)
+		must(t, lease.Err())
+	})
+}

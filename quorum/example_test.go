@@ -1,0 +1,223 @@
+package quorum_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"time"
+
+	"github.com/quorumlock/quorumlock/chaos/cluster"
+	"github.com/quorumlock/quorumlock/fencing"
+	"github.com/quorumlock/quorumlock/quorum"
+)
+
+// embeddedClient stands in for quorum.New with the addresses of your servers.
+func embeddedClient() (client *quorum.Client, stop func()) {
+	nodes, err := cluster.Start(cluster.Config{Nodes: 3})
+	if err != nil {
+		log.Fatal(err)
+	}
+	if client, err = quorum.New(nodes.Addrs()); err != nil {
+		log.Fatal(err)
+	}
+	// These nodes are new, so no lease can exist.
+	if err := client.Bootstrap(context.Background()); err != nil {
+		log.Fatal(err)
+	}
+	return client, func() {
+		client.Close()
+		nodes.Close()
+	}
+}
+
+func ExampleClient_Do() {
+	client, stop := embeddedClient()
+	defer stop()
+	ctx := context.Background()
+
+	var guard fencing.Guard
+	stock := 10
+	err := client.Do(ctx, "stock:42", func(_ context.Context, lease *quorum.Lease) error {
+		return guard.Do("stock:42", lease.Token(), func() error {
+			stock--
+			return nil
+		})
+	})
+	fmt.Println(stock, err)
+	// Output: 9 <nil>
+}
+
+func ExampleClient_Do_reentry() {
+	client, stop := embeddedClient()
+	defer stop()
+	ctx := context.Background()
+
+	err := client.Do(ctx, "stock:42", func(ctx context.Context, outer *quorum.Lease) error {
+		return client.Do(ctx, "stock:42", func(_ context.Context, inner *quorum.Lease) error {
+			fmt.Println("same token:", inner.Token() == outer.Token())
+			return nil
+		})
+	})
+	fmt.Println(err)
+	// Output:
+	// same token: true
+	// <nil>
+}
+
+func ExampleClient_TryAcquire() {
+	client, stop := embeddedClient()
+	defer stop()
+	ctx := context.Background()
+
+	lease, err := client.Acquire(ctx, "report", quorum.WithTTL(30*time.Second))
+	if err != nil {
+		log.Panic(err)
+	}
+	defer lease.Release(ctx)
+
+	_, err = client.TryAcquire(ctx, "report")
+	switch {
+	case errors.Is(err, quorum.ErrHeld):
+		fmt.Println("someone else is on it")
+	case errors.Is(err, quorum.ErrNoQuorum):
+		fmt.Println("too few nodes:", err)
+	}
+	// Output: someone else is on it
+}
+
+func ExampleClient_DoRead() {
+	client, stop := embeddedClient()
+	defer stop()
+	ctx := context.Background()
+
+	var guard fencing.Guard
+	price := 25
+	err := client.DoRead(ctx, "prices", func(_ context.Context, lease *quorum.ReadLease) error {
+		return guard.DoRead("prices", lease.Token(), func() error {
+			fmt.Println("price:", price)
+			return nil
+		})
+	})
+	fmt.Println(err)
+	// Output:
+	// price: 25
+	// <nil>
+}
+
+func ExampleClient_TryAcquireRead() {
+	client, stop := embeddedClient()
+	defer stop()
+	ctx := context.Background()
+
+	_, first := client.TryAcquireRead(ctx, "prices")
+	_, second := client.TryAcquireRead(ctx, "prices")
+	_, writer := client.TryAcquire(ctx, "prices")
+	fmt.Println(first, second, errors.Is(writer, quorum.ErrHeld))
+	// Output: <nil> <nil> true
+}
+
+func ExampleClient_DoAll() {
+	client, stop := embeddedClient()
+	defer stop()
+	ctx := context.Background()
+
+	var guard fencing.Guard
+	balances := map[string]int{"alice": 100, "bob": 0}
+	err := client.DoAll(ctx, []string{"bob", "alice"}, func(_ context.Context, leases *quorum.MultiLease) error {
+		return guard.Do("alice", leases.Token("alice"), func() error {
+			return guard.Do("bob", leases.Token("bob"), func() error {
+				balances["alice"] -= 30
+				balances["bob"] += 30
+				return nil
+			})
+		})
+	})
+	fmt.Println(balances, err)
+	// Output: map[alice:70 bob:30] <nil>
+}
+
+func ExampleSemaphore() {
+	client, stop := embeddedClient()
+	defer stop()
+	ctx := context.Background()
+
+	encoders := client.Semaphore("encoders", 2)
+	for range 3 {
+		lease, err := encoders.TryAcquire(ctx)
+		if err != nil {
+			fmt.Println("full:", errors.Is(err, quorum.ErrHeld))
+			break
+		}
+		defer lease.Release(ctx)
+		fmt.Println("slot 0 or 1:", lease.Token().Slot < 2)
+	}
+	// Output:
+	// slot 0 or 1: true
+	// slot 0 or 1: true
+	// full: true
+}
+
+func ExampleElection() {
+	client, stop := embeddedClient()
+	defer stop()
+	ctx := context.Background()
+
+	election := client.Election("scheduler")
+	leadership, err := election.Campaign(ctx, "10.0.0.7:8080")
+	if err != nil {
+		log.Panic(err)
+	}
+	defer leadership.Resign(ctx)
+
+	for leader, err := range election.Observe(ctx) {
+		if err == nil {
+			fmt.Println(leader.Value, leader.Term == leadership.Term())
+			break
+		}
+	}
+	// Output: 10.0.0.7:8080 true
+}
+
+func ExampleClient_ForceRelease() {
+	client, stop := embeddedClient()
+	defer stop()
+	ctx := context.Background()
+	stuck, err := client.Acquire(ctx, "report", quorum.WithLabel("nightly run"))
+	if err != nil {
+		log.Panic(err)
+	}
+
+	info, err := client.Inspect(ctx, "report")
+	if err != nil {
+		log.Panic(err)
+	}
+	for _, holder := range info.Holders {
+		fmt.Println(holder.Label, client.ForceRelease(ctx, "report", holder.Token))
+	}
+	fmt.Println("lost:", errors.Is(stuck.Extend(ctx), quorum.ErrLost))
+	// Output:
+	// nightly run <nil>
+	// lost: true
+}
+
+func ExampleLease_Export() {
+	client, stop := embeddedClient()
+	defer stop()
+	ctx := context.Background()
+	lease, err := client.Acquire(ctx, "migration")
+	if err != nil {
+		log.Panic(err)
+	}
+
+	text, err := lease.Export(ctx)
+	if err != nil {
+		log.Panic(err)
+	}
+	adopted, err := client.Adopt(ctx, text) // usually in another process
+	if err != nil {
+		log.Panic(err)
+	}
+	fmt.Println(adopted.Token() == lease.Token(), adopted.Release(ctx))
+	// Output: true <nil>
+}

@@ -1,0 +1,286 @@
+package link
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/gomodule/redigo/redis"
+
+	"github.com/quorumlock/quorumlock/internal/endpoint"
+	"github.com/quorumlock/quorumlock/script"
+)
+
+const timeout = 2 * time.Second
+
+var errDown = errors.New("connection refused")
+
+// rig is a link to a node that answers probes by itself, and batches as the test says.
+type rig struct {
+	*Link
+	t       *testing.T
+	batches chan received
+	stop    func()
+
+	mu       sync.Mutex
+	refusing bool
+	dials    int
+	failures []error
+}
+
+// received is a batch of Inspect steps, which are known by their keys.
+type received struct {
+	conn            net.Conn
+	command, number string
+	keys            []string
+}
+
+func run(t *testing.T, test func(r *rig)) {
+	synctest.Test(t, func(t *testing.T) {
+		r := &rig{t: t, batches: make(chan received, 10)}
+		r.Link = New(Config{Dialer: endpoint.Dialer{DialContext: r.accept}, Space: script.NewSpace(""), Timeout: timeout, Listener: r})
+		ctx, cancel := context.WithCancel(t.Context())
+		var running sync.WaitGroup
+		running.Go(func() { r.Run(ctx) })
+		r.stop = func() {
+			cancel()
+			running.Wait()
+		}
+		defer r.stop()
+		test(r)
+	})
+}
+
+func (r *rig) accept(context.Context, string, string) (net.Conn, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.dials++; r.refusing {
+		return nil, errDown
+	}
+	near, far := net.Pipe()
+	go func() {
+		for requests := redis.NewConn(far, 0, 0); ; {
+			words, err := redis.Strings(requests.Receive())
+			if err != nil {
+				return
+			}
+			if words[4] == "probe" {
+				fmt.Fprint(far, "*2\r\n*0\r\n*0\r\n")
+				continue
+			}
+			b := received{conn: far, command: words[0], number: words[4]}
+			for i := 6; i < len(words); i += 2 {
+				b.keys = append(b.keys, words[i])
+			}
+			r.batches <- b
+		}
+	}()
+	return near, nil
+}
+
+func (r *rig) refuse(refusing bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.refusing = refusing
+}
+
+func (r *rig) Reported(int, *script.Report)                       {}
+func (r *rig) Replied(int, script.BatchReply, time.Duration) bool { return true }
+
+func (r *rig) Failed(_ int, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.failures = append(r.failures, err)
+}
+
+// expect returns the batch that has arrived by now, which is "" for none.
+func (r *rig) expect(want string) (b received) {
+	r.t.Helper()
+	synctest.Wait()
+	got := ""
+	if len(r.batches) > 0 {
+		b = <-r.batches
+		got = b.command + " " + strings.Join(b.keys, " ")
+	}
+	if got != want {
+		r.t.Fatalf("the node got %q, want %q", got, want)
+	}
+	return b
+}
+
+// answer gives each step its position, from 1.
+func (b received) answer() {
+	reply := fmt.Sprintf("*%d\r\n:%s\r\n$7\r\nserving\r\n$1\r\ng\r\n", 3+len(b.keys), b.number)
+	for i := range b.keys {
+		reply += fmt.Sprintf(":%d\r\n", i+1)
+	}
+	fmt.Fprint(b.conn, reply)
+	synctest.Wait()
+}
+
+type caller struct {
+	withdrawn bool
+	answers   chan Answer
+}
+
+func (c *caller) Wanted(int) bool          { return !c.withdrawn }
+func (c *caller) Written(int)              {}
+func (c *caller) Answered(_ int, a Answer) { c.answers <- a }
+
+func (r *rig) send(key string, request Request) *caller {
+	r.t.Helper()
+	c := &caller{answers: make(chan Answer, 1), withdrawn: key == "withdrawn"}
+	request.Step, request.Caller = script.Inspect(key), c
+	r.wantErr(r.Send(request), nil)
+	return c
+}
+
+func (r *rig) probe() error {
+	step, c := script.Probe(), &caller{answers: make(chan Answer, 1)}
+	r.wantErr(r.Send(Request{NodeStep: &step, Caller: c}), nil)
+	return (<-c.answers).Err
+}
+
+func (r *rig) wantErr(got, want error) {
+	r.t.Helper()
+	if !errors.Is(got, want) {
+		r.t.Fatalf("got error %v, want %v", got, want)
+	}
+}
+
+func (r *rig) wantAnswer(c *caller, value int64, resent bool) {
+	r.t.Helper()
+	if got, want := <-c.answers, (Answer{Result: script.Result{Status: script.OK, Value: value}, Gen: "g", Resent: resent}); got != want {
+		r.t.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
+func cleanup(useful time.Duration) Request { return Request{KeepUntil: time.Now().Add(useful)} }
+
+func TestLoneRequestGoesAtOnceAndTheNextShareABatch(t *testing.T) {
+	run(t, func(r *rig) {
+		a := r.send("a", Request{})
+		first := r.expect("EVAL a")
+		b, _, c := r.send("b", Request{}), r.send("withdrawn", Request{}), r.send("c", Request{})
+		r.expect("")
+		first.answer()
+		r.expect("EVALSHA b c").answer()
+		r.wantAnswer(a, 1, false)
+		r.wantAnswer(b, 1, false)
+		r.wantAnswer(c, 2, false)
+	})
+}
+
+func TestUnhurriedRequestWaitsBrieflyForCompany(t *testing.T) {
+	run(t, func(r *rig) {
+		r.wantErr(r.probe(), nil)
+		r.send("a", Request{Unhurried: true})
+		r.expect("")
+		time.Sleep(linger)
+		r.expect("EVAL a").answer()
+		r.send("b", Request{Unhurried: true})
+		r.send("c", Request{})
+		r.expect("EVALSHA b c")
+	})
+}
+
+func TestUnansweredStepsAreSentAgainInOrder(t *testing.T) {
+	for name, mishap := range map[string]func(received){
+		"reset":                 func(b received) { b.conn.Close() },
+		"NOSCRIPT":              func(b received) { fmt.Fprint(b.conn, "-NOSCRIPT No matching script\r\n") },
+		"another batch's reply": func(b received) { b.number = "1"; b.answer() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			run(t, func(r *rig) {
+				r.send("first", Request{})
+				r.expect("EVAL first").answer()
+				acquire := r.send("acquire", Request{})
+				b := r.expect("EVALSHA acquire")
+				release := r.send("release", cleanup(time.Minute))
+				mishap(b)
+				r.expect("EVAL acquire release").answer()
+				r.wantAnswer(acquire, 1, true)
+				r.wantAnswer(release, 2, false)
+				r.wantErr(errors.Join(r.failures...), nil)
+			})
+		})
+	}
+}
+
+func TestSilentNodeFailsItsCallersAndGetsOnlyCleanupLater(t *testing.T) {
+	run(t, func(r *rig) {
+		start, acquire := time.Now(), r.send("acquire", Request{})
+		r.expect("EVAL acquire")
+		r.send("release", cleanup(time.Minute))
+		r.send("expired", cleanup(time.Second))
+		r.wantErr((<-acquire.answers).Err, silence(timeout))
+		if took := time.Since(start); took != timeout {
+			r.t.Errorf("failed after %v", took)
+		}
+		r.wantErr(r.Send(Request{Step: script.Inspect("refused")}), silence(timeout))
+
+		time.AfterFunc(time.Second, func() { r.expect("EVAL release").answer() })
+		r.wantErr(r.probe(), nil)
+	})
+}
+
+func TestIdleConnectionIsNotATimeout(t *testing.T) {
+	run(t, func(r *rig) {
+		r.wantErr(r.probe(), nil)
+		time.Sleep(10 * timeout)
+		r.wantErr(r.probe(), nil)
+		if r.dials != 1 {
+			r.t.Errorf("%d dials", r.dials)
+		}
+	})
+}
+
+func TestReconnectsBackOff(t *testing.T) {
+	run(t, func(r *rig) {
+		r.refuse(true)
+		for start := time.Now(); time.Since(start) < 10*time.Second && r.dials < 1000; {
+			r.wantErr(r.probe(), errDown)
+		}
+		if r.dials > 60 {
+			r.t.Errorf("%d dials in 10 s", r.dials)
+		}
+		r.refuse(false)
+		r.wantErr(r.probe(), nil)
+	})
+}
+
+func TestQueueAndBatchAreBounded(t *testing.T) {
+	run(t, func(r *rig) {
+		r.send("first", Request{})
+		first, request := r.expect("EVAL first"), Request{Step: script.Inspect("k")}
+		for range maxQueue {
+			r.wantErr(r.Send(request), nil)
+		}
+		r.wantErr(r.Send(request), ErrQueueFull)
+		r.send("release", cleanup(time.Minute))
+		first.answer()
+		r.expect("EVALSHA" + strings.Repeat(" k", maxBatch))
+	})
+}
+
+func TestDrainWaitsForCleanupAndClosingFailsTheRest(t *testing.T) {
+	run(t, func(r *rig) {
+		r.send("release", cleanup(time.Minute))
+		b := r.expect("EVAL release")
+		acquire, start := r.send("acquire", Request{}), time.Now()
+		time.AfterFunc(time.Second, b.answer)
+		r.Drain(r.t.Context())
+		if took := time.Since(start); took != time.Second {
+			r.t.Errorf("drained after %v", took)
+		}
+		r.stop()
+		r.wantErr((<-acquire.answers).Err, ErrClosed)
+		r.wantErr(r.Send(Request{}), ErrClosed)
+	})
+}

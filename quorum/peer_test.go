@@ -1,0 +1,189 @@
+package quorum_test
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"log/slog"
+	"net"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/quorumlock/quorumlock/chaos/chaostest"
+	"github.com/quorumlock/quorumlock/quorum"
+)
+
+// peer is a client, with a record of what it sent, observed and logged.
+type peer struct {
+	*chaostest.Client
+	d   *deployment
+	log logbook
+
+	// Counts over all nodes.
+	scripts, acquires, renewals, wakeups atomic.Int64
+
+	deaf         atomic.Bool // its subscriptions succeed and hear nothing
+	unresolvable sync.Map    // of addresses
+
+	mu     sync.Mutex
+	events []quorum.Event
+}
+
+// newPeer returns a client that has not connected yet.
+func (d *deployment) newPeer(options ...quorum.Option) *peer {
+	p := &peer{d: d}
+	p.Client = chaostest.NewClient(d.t, d.Cluster, append([]quorum.Option{
+		quorum.WithDialer(p.dial), quorum.WithObserver(p.observe),
+		quorum.WithLogger(slog.New(slog.NewTextHandler(io.MultiWriter(&p.log, d.t.Output()), nil))),
+	}, options...)...)
+	return p
+}
+
+// plainClient returns a client that keeps no record, for heavy traffic.
+func (d *deployment) plainClient(options ...quorum.Option) *chaostest.Client {
+	return chaostest.NewClient(d.t, d.Cluster, options...)
+}
+
+// peer returns a client that is connected to every node.
+func (d *deployment) peer(options ...quorum.Option) *peer {
+	d.t.Helper()
+	p := d.newPeer(options...)
+	must(d.t, p.WaitServing(d.ctx))
+	return p
+}
+
+func (p *peer) lock(name string, options ...quorum.LockOption) *quorum.Lease {
+	p.d.t.Helper()
+	return need(p.Acquire(p.d.ctx, name, options...))(p.d.t)
+}
+
+// lockEverywhere also waits for the nodes beyond the majority.
+func (p *peer) lockEverywhere(name string, options ...quorum.LockOption) *quorum.Lease {
+	p.d.t.Helper()
+	lease := p.lock(name, options...)
+	p.d.awaitCopies(name, len(p.d.Nodes()))
+	return lease
+}
+
+// cycle takes and releases a lock.
+func (p *peer) cycle(name string, options ...quorum.LockOption) *quorum.Lease {
+	p.d.t.Helper()
+	lease := p.lock(name, options...)
+	must(p.d.t, lease.Release(p.d.ctx))
+	return lease
+}
+
+func (p *peer) beginLock(name string, options ...quorum.LockOption) *call[*quorum.Lease] {
+	return begin(func() (*quorum.Lease, error) { return p.Acquire(p.d.ctx, name, options...) })
+}
+
+func (p *peer) findsHeld(name string) {
+	p.d.t.Helper()
+	wantKinds(p.d.t, errOf(p.TryAcquire(p.d.ctx, name)), quorum.ErrHeld)
+}
+
+// holder inspects a lock that has one.
+func (p *peer) holder(name string) quorum.Holder {
+	p.d.t.Helper()
+	info := need(p.Inspect(p.d.ctx, name))(p.d.t)
+	if len(info.Holders) != 1 {
+		p.d.t.Fatalf("got %+v, want one holder", info)
+	}
+	return info.Holders[0]
+}
+
+// crash cuts the client off for good, without a word to the nodes.
+func (p *peer) crash() {
+	p.Faults.Partition()
+	p.Faults.Disconnect()
+}
+
+func (p *peer) observe(_ context.Context, event quorum.Event) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.events = append(p.events, event)
+}
+
+func (p *peer) observed(kind quorum.EventKind) (events []quorum.Event) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, event := range p.events {
+		if event.Kind == kind {
+			events = append(events, event)
+		}
+	}
+	return events
+}
+
+// roundTrips is how many the last acquire took.
+func (p *peer) roundTrips() int {
+	events := p.observed(quorum.EventAcquire)
+	return events[len(events)-1].RoundTrips
+}
+
+func (p *peer) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	if _, unknown := p.unresolvable.Load(address); unknown {
+		return nil, &net.DNSError{Err: "no such host", Name: address, IsNotFound: true}
+	}
+	conn, err := p.Faults.Dial(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	return &tappedConn{Conn: conn, peer: p}, nil
+}
+
+type tappedConn struct {
+	net.Conn
+	peer           *peer
+	sent, received window
+}
+
+func (c *tappedConn) Write(data []byte) (int, error) {
+	p := c.peer
+	c.sent.advance(data)
+	p.scripts.Add(c.sent.count("\r\nEVAL"))
+	p.acquires.Add(c.sent.count("\r\n$1\r\na\r\n"))
+	p.renewals.Add(c.sent.count("\r\n$1\r\nn\r\n"))
+	if p.deaf.Load() && c.sent.count("\r\nSUBSCRIBE\r\n") > 0 {
+		data = bytes.Replace(data, []byte(":wake:"), []byte(":deaf:"), 1)
+	}
+	return c.Conn.Write(data)
+}
+
+func (c *tappedConn) Read(data []byte) (int, error) {
+	n, err := c.Conn.Read(data)
+	c.received.advance(data[:n])
+	c.peer.wakeups.Add(c.received.count("\r\nmessage\r\n"))
+	return n, err
+}
+
+// window is a stream's latest bytes, after enough older ones to match text
+// that straddles two writes.
+type window struct{ older, all string }
+
+func (w *window) advance(data []byte) {
+	w.older = w.all[max(0, len(w.all)-32):]
+	w.all = w.older + string(data)
+}
+
+func (w *window) count(text string) int64 {
+	return int64(strings.Count(w.all, text) - strings.Count(w.older, text))
+}
+
+type logbook struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (l *logbook) Write(line []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.Write(line)
+}
+
+func (l *logbook) String() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.String()
+}

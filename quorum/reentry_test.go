@@ -1,0 +1,124 @@
+package quorum_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/quorumlock/quorumlock/fencing"
+	"github.com/quorumlock/quorumlock/quorum"
+)
+
+func TestReentryIsCountedAndKeepsTheToken(t *testing.T) {
+	onEachServer(t, func(t *testing.T, d *deployment) {
+		p, rival := d.newPeer(long), d.newPeer()
+		awaitDepth := func(depth int) {
+			eventually(t, "the nodes show the depth", func() bool { return rival.holder(job).Depth == depth })
+		}
+		outer := p.lockEverywhere(job)
+		middle := need(p.Acquire(outer.Context(), job))(t)
+		inner := need(p.TryAcquire(middle.Context(), job))(t)
+		equal(t, "middle token", middle.Token(), outer.Token())
+		equal(t, "inner token", inner.Token(), outer.Token())
+		awaitDepth(3)
+
+		must(t, inner.Release(d.ctx))
+		must(t, inner.Release(d.ctx))
+		awaitDepth(2)
+		must(t, middle.Release(d.ctx))
+		awaitDepth(1)
+		must(t, outer.Context().Err())
+		rival.findsHeld(job)
+		must(t, outer.Release(d.ctx))
+		d.awaitOnlyMeta()
+	})
+}
+
+func TestOuterEntryMayBeReleasedFirst(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, d *deployment) {
+		p, rival := d.newPeer(short), d.newPeer()
+		outer := p.lock(job)
+		inner := need(p.Acquire(outer.Context(), job))(t)
+		must(t, outer.Release(d.ctx))
+		wantKinds(t, outer.Err(), quorum.ErrReleased)
+
+		time.Sleep(2 * shortTTL)
+		must(t, inner.Context().Err())
+		rival.findsHeld(job)
+		must(t, inner.Release(d.ctx))
+		d.within(promptly, "the release", d.awaitOnlyMeta)
+	})
+}
+
+func TestFailedReentryLeavesTheOuterLease(t *testing.T) {
+	onEachServer(t, func(t *testing.T, d *deployment) {
+		p, rival := d.peer(long), d.peer()
+		outer := p.lockEverywhere(job)
+		cut := p.Faults.Partition(0, 1, 2)
+		ctx, cancel := context.WithTimeout(outer.Context(), 50*time.Millisecond)
+		defer cancel()
+		if _, err := p.Acquire(ctx, job); err == nil {
+			t.Fatal("re-entered with two nodes of five")
+		}
+		cut.Heal()
+
+		must(t, p.WaitServing(d.ctx))
+		must(t, outer.Extend(d.ctx))
+		equal(t, "copies", d.copies(job), 5)
+		rival.findsHeld(job)
+		must(t, outer.Release(d.ctx))
+		d.awaitOnlyMeta()
+	})
+}
+
+func TestReentryIgnoresWaitersAndTheGuardAcceptsBothLevels(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, d *deployment) {
+		p, other := d.peer(), d.peer()
+		var guard fencing.Guard
+		write := func(_ context.Context, lease *quorum.Lease) error {
+			return guard.Do(job, lease.Token(), func() error { return nil })
+		}
+		var waiters []*call[*quorum.Lease]
+		must(t, p.Do(d.ctx, job, func(ctx context.Context, lease *quorum.Lease) error {
+			waiters = append(waiters, other.beginLock(job))
+			d.awaitQueue(job, 1)
+			waiters = append(waiters, p.beginLock(job))
+			d.awaitQueue(job, 2)
+			d.within(promptly, "re-entry", func() { must(t, p.Do(ctx, job, write)) })
+			return write(ctx, lease)
+		}))
+		for _, waiter := range waiters {
+			must(t, need(waiter.result())(t).Release(d.ctx))
+		}
+	})
+}
+
+func TestContextReentersOnlyItsOwnLiveLease(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, d *deployment) {
+		p, other := d.peer(), d.peer()
+		outer := p.lock(job)
+		wantKinds(t, errOf(other.TryAcquire(outer.Context(), job)), quorum.ErrHeld)
+
+		nested := need(p.TryAcquire(outer.Context(), "another name"))(t)
+		equal(t, "name", nested.Name(), "another name")
+		again := need(p.TryAcquire(nested.Context(), job))(t)
+		equal(t, "token through another lease's context", again.Token(), outer.Token())
+		must(t, again.Release(d.ctx))
+		must(t, outer.Release(d.ctx))
+
+		grows(t, outer.Token(), need(p.TryAcquire(nested.Context(), job))(t).Token())
+	})
+}
+
+func TestLossEndsEveryEntry(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, d *deployment) {
+		p := d.peer(short)
+		outer := p.lock(job)
+		inner := need(p.Acquire(outer.Context(), job))(t)
+		p.crash()
+		for _, lease := range []*quorum.Lease{inner, outer} {
+			wantKinds(t, awaitEnd(t, lease.Context()), quorum.ErrLost)
+			wantKinds(t, lease.Release(d.ctx), quorum.ErrLost)
+		}
+	})
+}
