@@ -14,6 +14,10 @@ import (
 
 const opAcquire = "acquire"
 
+// errCutShort is the obstacle of a call that ended before the nodes could say
+// whether there is one.
+var errCutShort = &Error{Op: opAcquire, Err: errors.New("waiting for the nodes' replies")}
+
 // request is one call's wish for a lock, over as many attempts as it takes.
 type request struct {
 	client    *Client
@@ -33,12 +37,17 @@ func (q *request) try(ctx context.Context) (*hold, *Error) {
 	_, slots := q.mode.Slot()
 	for stale, moves := 0, 0; ; {
 		v := c.readyView(ctx)
-		if !v.Ready() || ctx.Err() != nil || c.isClosing() {
+		if !v.Ready() {
 			return nil, v.obstacle(opAcquire, q.name)
+		}
+		if ctx.Err() != nil || c.isClosing() {
+			return nil, errCutShort
 		}
 		mode := q.mode
 		h, err := q.attempt(ctx, v)
 		switch {
+		case err != nil && ctx.Err() != nil && errors.Is(err, ErrNoQuorum) && c.view().Ready():
+			return nil, errCutShort
 		case err == nil || ctx.Err() != nil || errors.Is(err, ErrConfig):
 			return h, err
 		case q.mode != mode && moves <= slots:

@@ -40,6 +40,7 @@ type Client struct {
 	wakeups  wakeups
 	losses   losses
 
+	timers     sync.Pool // of stopped *time.Timer
 	attempts   atomic.Int64
 	longestTTL atomic.Int64
 	fastest    atomic.Uint32 // a nodeSet: the majority that is written to first
@@ -193,8 +194,10 @@ func (c *Client) Close() error {
 }
 
 func (c *Client) newClaim(key string, mode script.Mode, label string) script.Claim {
-	owner := c.id + ":" + strconv.FormatInt(c.attempts.Add(1), 10)
-	return script.NewClaim(key, owner, mode, c.process+label)
+	var buffer [64]byte
+	owner := string(strconv.AppendInt(append(append(buffer[:0], c.id...), ':'), c.attempts.Add(1), 10))
+	info := c.process + label
+	return script.NewClaim(key, owner, mode, info)
 }
 
 // roundLimit is how long a round for a lease may take: well below its TTL.

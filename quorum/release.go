@@ -49,6 +49,7 @@ func (h *hold) release() error {
 	}
 	r := h.deletion
 	count := r.await(context.Background(), min(h.terms.ttl, c.nodeTimeout))
+	r.moot.Store(true)
 	switch {
 	case count.Blocked():
 		return r.failure(opRelease, h.name, ErrLost)
@@ -76,17 +77,16 @@ func (h *hold) deleteKeys() *round {
 	r := c.newRound(c.view(), releasing)
 	r.unhurried, r.unwritten = all&^reached, reached
 	release := link.Request{Step: h.claim.Release(), KeepUntil: time.Now().Add(h.terms.ttl)}
-	raise := link.Request{Step: h.claim.Raise(h.token), Unhurried: true}
 	for node, l := range c.links {
+		if lagging.has(node) || !reached.has(node) {
+			l.Raise(h.claim, h.token)
+		}
 		switch m := &r.view.Nodes[node]; {
 		case reached.has(node):
-			if lagging.has(node) {
-				_ = l.Send(raise)
-			}
 			r.send(node, release)
 		case m.Admitted():
-			// Its answer stands in for a node that fails just now.
-			r.send(node, raise)
+			// Only in case its answer has to stand in for a node that fails now.
+			r.send(node, link.Request{Step: release.Step, Unhurried: true})
 		default:
 			r.abstain(node, m.Cause)
 		}

@@ -26,6 +26,7 @@ type round struct {
 
 	unhurried nodeSet
 	reached   atomic.Uint32 // the nodes that may have the request, and the withdrawn bit
+	moot      atomic.Bool   // its unhurried requests need not be sent
 	decided   chan struct{}
 
 	mu        sync.Mutex
@@ -119,7 +120,9 @@ func (r *round) fanOut(step script.Step, unhurried nodeSet) *round {
 }
 
 func (r *round) send(node int, request link.Request) {
-	request.Caller = r
+	if request.Caller = r; request.Unhurried {
+		request.Moot = &r.moot
+	}
 	if err := r.client.links[node].Send(request); err != nil {
 		r.abstain(node, err)
 	}
@@ -131,7 +134,11 @@ func (r *round) abstain(node int, cause error) {
 
 // withdraw drops the requests that are still queued, and returns the nodes that
 // may have one. Whatever is sent to those next arrives after it.
-func (r *round) withdraw() nodeSet { return nodeSet(r.reached.Or(withdrawn) &^ withdrawn) }
+func (r *round) withdraw() nodeSet {
+	reached := r.reached.Or(withdrawn)
+	r.moot.Store(true)
+	return nodeSet(reached &^ withdrawn)
+}
 
 func (r *round) Wanted(node int) bool {
 	for {
@@ -202,21 +209,23 @@ func (r *round) noteWinners() {
 	}
 }
 
-// await returns the tally once it is enough, or when ctx ends, the client
-// closes or the limit passes. Then nodes that have not answered are void.
+// await returns the tally once it is enough, or when ctx ends or the limit
+// passes. Then nodes that have not answered are void.
 func (r *round) await(ctx context.Context, limit time.Duration) tally.Tally {
-	timer := time.NewTimer(limit)
-	defer timer.Stop()
-	closing := r.client.closing
-	if r.rules != voting {
-		closing = nil
+	timer, reused := r.client.timers.Get().(*time.Timer)
+	if reused {
+		timer.Reset(limit)
+	} else {
+		timer = time.NewTimer(limit)
 	}
 	select {
 	case <-r.decided:
 	case <-timer.C:
 	case <-ctx.Done():
-	case <-closing:
 	}
+	timer.Stop()
+	r.client.timers.Put(timer)
+
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	count := r.count

@@ -2,7 +2,7 @@
 -- KEYS[1]  the node's meta hash; every other key of ours starts with its name.
 --
 -- tostring and .. round numbers past 14 digits, so tokens are only ever passed
--- straight to redis.call or written with %.0f.
+-- straight to redis.call or written with %d.
 
 local META, FORMAT = KEYS[1], '1'
 local call, try, tonumber, type = redis.call, redis.pcall, tonumber, type

@@ -1,32 +1,16 @@
--- A lock is a hash of owner -> "depth vote stamp expiry mode info". The stamp is
--- when the entry was made, in microseconds. The mode is x (exclusive), s (shared)
--- or slot/size (one slot of a semaphore).
-
-local STAMP = string.format('%.0f', micros)
+-- Reads the holders that store_holder wrote. See lock.lua.
 
 local function parse_holder(entry)
   if type(entry) ~= 'string' then return end
-  local depth, vote, stamp, expiry, mode, about = string.match(entry, '^(%d+) (%d+) (%d+) (%d+) (%S+) (.*)$')
+  local depth, vote, stamp, expiry, held_as, label = string.match(entry, '^(%d+) (%d+) (%d+) (%d+) (%S+) (.*)$')
   if depth then
-    return {depth = depth, vote = tonumber(vote), stamp = stamp, left = expiry - now, mode = mode, about = about}
+    return {depth = depth, vote = tonumber(vote), stamp = stamp, left = expiry - now, mode = held_as, about = label}
   end
 end
 
 local function live_holder(key, owner)
   local holder = parse_holder(try('HGET', key, owner))
   if holder and holder.left > 0 then return holder end
-end
-
-local function store_holder(key, owner, depth, vote, stamp, ms, mode, about)
-  call('HSET', key, owner, string.format('%s %.0f %s %s %s %s', depth, vote, stamp, now + ms, mode, about))
-  if mode == 'x' or call('PTTL', key) < tonumber(ms) then
-    local expiry = try('PEXPIRE', key, ms)
-    if type(expiry) == 'table' then
-      -- Scripts do not roll back, and a lock must never stay without a TTL.
-      call('HDEL', key, owner)
-      error(expiry.err, 0)
-    end
-  end
 end
 
 -- Returns the live holders by owner and drops the others, or returns nil and a
@@ -50,13 +34,13 @@ local function all_holders(key)
 end
 
 -- Returns why the key cannot be held in this mode now, or nil if it can.
-local function conflict(key, mode)
-  local slot, size = string.match(mode, '^(%d+)/(%d+)$')
+local function conflict(key, wanted)
+  local slot, size = string.match(wanted, '^(%d+)/(%d+)$')
   if not slot then
     -- Live holders are all of one kind, so one speaks for any number of readers.
-    local sample = parse_holder(try('HRANDFIELD', key, 1, 'WITHVALUES')[2])
+    local sample = parse_holder(try('HRANDFIELD', key, '1', 'WITHVALUES')[2])
     if sample and sample.left > 0 then
-      if mode == 's' and sample.mode == 's' then return end
+      if wanted == 's' and sample.mode == 's' then return end
       return {'busy', sample.left}
     end
   end
@@ -68,7 +52,7 @@ local function conflict(key, mode)
     if slot and held_slot then
       if held_size ~= size then return {'size', tonumber(held_size)} end
       taken[tonumber(held_slot)], soonest = true, math.min(soonest, holder.left)
-    elseif mode ~= 's' or holder.mode ~= 's' then
+    elseif wanted ~= 's' or holder.mode ~= 's' then
       return {'busy', holder.left}
     end
   end

@@ -5,10 +5,13 @@ local QUEUE, TICKET_LIFE = META .. ':queue:', 3000
 
 local function enqueue(key, ticket)
   local order, expiries = QUEUE .. key, META .. ':alive:' .. key
-  call('ZADD', order, 0, ticket)
-  call('PEXPIRE', order, TICKET_LIFE)
-  call('HSET', expiries, ticket, now + TICKET_LIFE)
-  call('PEXPIRE', expiries, TICKET_LIFE)
+  local life, expiry = format('%d', TICKET_LIFE), format('%d', now + TICKET_LIFE)
+  call('HSET', META, 'queued', expiry)
+  queued = true
+  call('ZADD', order, '0', ticket)
+  call('PEXPIRE', order, life)
+  call('HSET', expiries, ticket, expiry)
+  call('PEXPIRE', expiries, life)
 end
 
 local function dequeue(key, ticket)
@@ -16,11 +19,12 @@ local function dequeue(key, ticket)
   call('HDEL', META .. ':alive:' .. key, ticket)
 end
 
--- Iterates over the live tickets before the bound, as ticket, ms left, client, mode.
-local function waiters(key, bound)
+-- Iterates over the live tickets before a given one, or over all, as ticket, ms left, client, mode.
+local function waiters(key, before)
+  local bound = before and '(' .. before or '+'
   return function(_, last)
     while true do
-      local ticket = call('ZRANGEBYLEX', QUEUE .. key, last and '(' .. last or '-', bound, 'LIMIT', 0, 1)[1]
+      local ticket = call('ZRANGEBYLEX', QUEUE .. key, last and '(' .. last or '-', bound, 'LIMIT', '0', '1')[1]
       if not ticket then return end
       local left = (tonumber(call('HGET', META .. ':alive:' .. key, ticket)) or 0) - now
       if left > 0 and left <= TICKET_LIFE then return ticket, left, string.match(ticket, ':(.*):(.*)$') end
@@ -30,17 +34,17 @@ local function waiters(key, bound)
 end
 
 -- A caller with no ticket comes after everyone.
-local function earlier_waiter(key, mode, ticket)
-  for _, left, _, wants in waiters(key, ticket == '' and '+' or '(' .. ticket) do
-    if mode ~= 's' or wants ~= 's' then return {'queued', left} end
+local function earlier_waiter(key, wanted, ticket)
+  for _, left, _, wants in waiters(key, ticket) do
+    if wanted ~= 's' or wants ~= 's' then return {'queued', left} end
   end
 end
 
 -- Wakes the first waiter if it can go, and the readers behind a first reader.
 -- Given a ticket, it looks only at earlier ones.
-local function wake(key, before)
+function wake(key, before)
   local readers = false
-  for _, _, client, wants in waiters(key, before and '(' .. before or '+') do
+  for _, _, client, wants in waiters(key, before) do
     if readers then
       if wants ~= 's' then return end
     else

@@ -35,8 +35,10 @@ var (
 	lockLua string
 	//go:embed node.lua
 	nodeLua string
+	//go:embed steps.lua
+	stepsLua string
 
-	lockScript = compile(commonLua + holdersLua + queueLua + lockLua)
+	lockScript = compile(commonLua + lockLua + holdersLua + queueLua + stepsLua)
 	nodeScript = compile(commonLua + nodeLua)
 )
 

@@ -124,6 +124,7 @@ func (l *Link) goDown(err error) {
 	l.mu.Lock()
 	failed := l.queue
 	l.queue, l.down = nil, err
+	clear(l.raises)
 	for _, r := range failed {
 		if r.KeepUntil.After(now) {
 			r.Caller = nil

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/quorumlock/quorumlock/internal/endpoint"
@@ -18,9 +19,6 @@ const (
 	maxQueue = 1 << 16
 	// Clean-up may queue beyond maxQueue: dropping it strands a lock for its TTL.
 	maxCleanup = 1 << 18
-
-	// linger is the longest that an unhurried request waits for company.
-	linger = time.Millisecond
 )
 
 // Failures that are the client's, not the node's.
@@ -34,15 +32,20 @@ type Request struct {
 	Step     script.Step
 	NodeStep *script.NodeStep
 	Caller   Caller
-	// Unhurried requests wait up to a millisecond, for a hurried one or Hurry.
+	// Unhurried requests linger, until a hurried one or Hurry at the latest.
 	Unhurried bool
+	// Moot, if set and true, drops a request that is still queued, unanswered.
+	Moot *atomic.Bool
 	// KeepUntil marks clean-up, which outlives an outage until that time.
 	KeepUntil time.Time
 
-	resent bool
+	resent   bool
+	lingered bool
 }
 
-func (r Request) isCleanup() bool { return !r.KeepUntil.IsZero() }
+func (r *Request) isMoot() bool { return r.Moot != nil && r.Moot.Load() }
+
+func (r *Request) isCleanup() bool { return !r.KeepUntil.IsZero() }
 
 // Caller follows a request. It may be nil.
 type Caller interface {
@@ -90,8 +93,10 @@ type Link struct {
 
 	mu        sync.Mutex
 	queue     []Request
-	hurried   bool // the queue should be written now
-	lingering bool
+	hurried   bool          // the queue should be written now
+	lingering bool          // lingerTimer is set
+	raises    map[int]raise // by counter
+	raisesDue time.Time
 	down      error    // why the last connection failed, until the next works
 	session   *session // nil while not connected
 	drained   chan struct{}
@@ -99,13 +104,8 @@ type Link struct {
 
 // New returns a Link that does nothing until Run.
 func New(config Config) *Link {
-	l := &Link{Config: config, wake: make(chan struct{}, 1)}
-	l.lingerTimer = time.AfterFunc(time.Hour, func() {
-		l.mu.Lock()
-		l.lingering = false
-		l.mu.Unlock()
-		l.Hurry()
-	})
+	l := &Link{Config: config, wake: make(chan struct{}, 1), raises: map[int]raise{}}
+	l.lingerTimer = time.AfterFunc(time.Hour, l.reviewQueue)
 	l.lingerTimer.Stop()
 	return l
 }
@@ -116,7 +116,7 @@ func (l *Link) Send(r Request) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	switch {
-	case errors.Is(l.down, ErrClosed):
+	case l.down != nil && errors.Is(l.down, ErrClosed):
 		return ErrClosed
 	case len(l.queue) >= maxCleanup, len(l.queue) >= maxQueue && !r.isCleanup() && r.NodeStep == nil:
 		return ErrQueueFull
@@ -128,11 +128,10 @@ func (l *Link) Send(r Request) error {
 		return l.down
 	}
 	l.queue = append(l.queue, r)
-	if !r.Unhurried {
+	if r.Unhurried {
+		l.linger()
+	} else {
 		l.hurry()
-	} else if !l.hurried && !l.lingering {
-		l.lingering = true
-		l.lingerTimer.Reset(linger)
 	}
 	return nil
 }
@@ -141,7 +140,7 @@ func (l *Link) Send(r Request) error {
 func (l *Link) Hurry() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if len(l.queue) > 0 {
+	if len(l.queue) > 0 || len(l.raises) > 0 {
 		l.hurry()
 	}
 }

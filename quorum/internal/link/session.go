@@ -139,6 +139,7 @@ func (s *session) next() (b batch, crowded bool, err error) {
 	if s.broken != nil || !l.hurried || !s.hasRoom() {
 		return batch{}, s.crowded, s.broken
 	}
+	l.queueRaises()
 	requests := make([]Request, 0, min(len(l.queue), maxBatch))
 	taken := 0
 	for _, r := range l.queue {
@@ -146,7 +147,7 @@ func (s *session) next() (b batch, crowded bool, err error) {
 			break
 		}
 		taken++
-		if r.Caller == nil || r.Caller.Wanted(l.Node) {
+		if !r.isMoot() && (r.Caller == nil || r.Caller.Wanted(l.Node)) {
 			requests = append(requests, r)
 		}
 	}
