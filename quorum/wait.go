@@ -41,7 +41,8 @@ func (q *request) wait(ctx context.Context, arrival time.Time) (h *hold, obstacl
 
 	// The ticket is the same for the whole call, whatever slot it ends up with.
 	ticket := script.NewTicket(place.Arrival, c.id, q.mode)
-	outage := pace.Backoff{First: 10 * time.Millisecond, Limit: slowPoll}
+	// Nodes that seem fine and do not answer in time are overloaded.
+	outage := pace.Backoff{First: min(c.roundLimit(q.terms.ttl), unheardPoll), Limit: slowPoll}
 	for {
 		wake, first := place.Wait()
 		if !first {

@@ -39,6 +39,9 @@ func Parse(text string) (Endpoint, error) {
 	if text == "" {
 		return Endpoint{}, errors.New("the address is empty")
 	}
+	if strings.Contains(strings.ToLower(text), ",password=") {
+		return Endpoint{}, errors.New("want one host:port or redis:// URL for each node, not a connection string")
+	}
 	u, err := url.Parse(withScheme(text))
 	// An unescaped / ? or # in a password moves part of it into the host.
 	if err != nil || u.Fragment != "" || u.Scheme != "unix" && strings.Contains(u.Path+u.RawQuery, "@") {
@@ -73,6 +76,9 @@ func Parse(text string) (Endpoint, error) {
 func withScheme(text string) string {
 	if ip, err := netip.ParseAddr(text); err == nil && ip.Is6() {
 		return "redis://[" + strings.Replace(text, "%", "%25", 1) + "]"
+	}
+	if _, err := netip.ParseAddrPort(text); err == nil {
+		return "redis://" + strings.Replace(text, "%", "%25", 1)
 	}
 	switch {
 	case strings.Contains(text, "://"), strings.HasPrefix(text, "unix:/"):
