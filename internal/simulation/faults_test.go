@@ -45,8 +45,8 @@ var effectKinds = []effectKind{
 
 func (k effectKind) forgets() bool { return k == wipe || k == flush || k == rollback || k == reboot }
 
-// fanOutTime covers a step's way to all links, since some get it a millisecond later.
-const fanOutTime = 1100 * time.Microsecond
+// fanOutTime covers a step's way to all links, since some get it two milliseconds later.
+const fanOutTime = 2300 * time.Microsecond
 
 // inject strikes with the faults, while there are callers.
 func (r *run) inject(callersDone <-chan struct{}) {

@@ -10,6 +10,9 @@ import (
 	"github.com/quorumlock/quorumlock/quorum"
 )
 
+// longestLease is far more than any call holds one.
+const longestLease = 5 * time.Minute
+
 // ledger is what the callers were told. world.mu guards it.
 type ledger struct {
 	entries     []*entry
@@ -50,10 +53,14 @@ func (p *process) record(l lease, grant history.Grant, continues *entry) *entry 
 	w.mu.Unlock()
 
 	ended := make(chan time.Duration, 1)
+	context.AfterFunc(l.Context(), func() { ended <- w.now() })
 	w.tasks.Go(func() {
-		context.AfterFunc(l.Context(), func() { ended <- w.now() })
 		var promised, end time.Duration
 		for end == 0 {
+			if w.now() > grant.Granted+longestLease {
+				w.t.Errorf("revival: the context of %v's lease with token %d never ended", p, grant.Token)
+				return
+			}
 			left := p.validity(l)
 			if left > 0 {
 				promised = w.now() + left

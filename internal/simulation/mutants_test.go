@@ -25,9 +25,9 @@ type edit struct{ file, old, new string }
 // mutants are the wrong designs, by the name of their test.
 var mutants = map[string][]edit{
 	"MaximumVote": {{"quorum/internal/tally/tally.go", "return token, false", "return token, true"}},
-	"WriteBack": {{"script/lock.lua",
+	"WriteBack": {{"script/steps.lua",
 		"if not holder or holder.vote > tonumber(token) then return MISSING end", "if not holder then return 1 end"}},
-	"WriteBackIfHeld": {{"script/lock.lua", " or holder.vote > tonumber(token)", ""}},
+	"WriteBackIfHeld": {{"script/steps.lua", " or holder.vote > tonumber(token)", ""}},
 	"RestoreFromAnyone": {{"quorum/internal/roster/recovery.go",
 		"v.Count(Serving, Cooling) >= tally.Blocking(len(v.Nodes))", "v.Count(Serving, Cooling) >= 1"}},
 	"RestoreIgnoringAttempts": {{"script/node.lua", "(count + 1)", "count"}},
@@ -67,7 +67,7 @@ var unstaged = map[string][]edit{
 	"NoDriftMargin":      {{"watchdog/lease.go", "l.ttl - Drift(l.ttl)", "l.ttl + l.ttl/100"}},
 	"ReaderBesideWriter": {{"script/holders.lua", "if mode == 's' and sample.mode == 's' then", "if mode == 's' then"}},
 	"SharedSlot":         {{"script/holders.lua", "if not (slot and taken[tonumber(slot)]) then return end", "if true then return end"}},
-	"AdoptCopies":        {{"script/lock.lua", "call('HDEL', key, exporter)", ""}},
+	"AdoptCopies":        {{"script/steps.lua", "call('HDEL', key, exporter)", ""}},
 	"Revival":            {{"quorum/lease.go", "return 0, ErrReleased", "return 0, nil"}},
 	"InspectGuesses":     {{"quorum/inspect.go", "len(onNodes)+silent >= q", "false"}},
 	"NeverRestores":      {{"quorum/recovery.go", "return v.Restore(", "return nil; _ = v.Restore("}},

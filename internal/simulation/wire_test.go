@@ -44,7 +44,7 @@ func stepsOf(args []string) (steps []step) {
 		}
 		return []step{step(args[0])}
 	}
-	letters := map[string]step{"a": acquire, "c": confirm, "n": renew, "r": release}
+	letters := map[string]step{"a": acquire, "w": acquire, "c": confirm, "n": renew, "r": release}
 	for i, arg := range args[1:] {
 		switch s, known := letters[args[i]]; {
 		case known && (arg == mainLock || arg == otherLock || arg == pool):
