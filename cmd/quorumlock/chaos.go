@@ -28,20 +28,20 @@ func newChaosCommand() *cobra.Command {
 		Short: "Break a cluster on purpose and check the lock's promises",
 		Long: `Start a cluster of its own on loopback, run workloads under the lock while
 nodes, links, clocks and clients fail, and check the history. The exit status
-is non-zero unless every property passes.`,
+is 1 on a violation or an inconclusive run.`,
 		Example: `  quorumlock chaos --report chaos.html
   quorumlock chaos --subject plain-redlock
   quorumlock chaos --redis-server redis-server --seed 1 --runs 20`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if cmd.Flags().Changed("nodes") {
-				return errors.New("chaos breaks only nodes that it starts itself: use --cluster-size and --redis-server in place of --nodes")
+				return exitError{exitConfig, errors.New("chaos breaks only nodes that it starts itself: use --cluster-size and --redis-server in place of --nodes")}
 			}
 			if !cmd.Flags().Changed("seed") {
 				flags.config.Seed = 1 + rand.Uint64N(1_000_000)
 			}
 			if err := flags.resolve(); err != nil {
-				return err
+				return exitError{exitConfig, err}
 			}
 			if flags.runs > 1 {
 				return sweepChaos(cmd, &flags)
@@ -81,10 +81,11 @@ func runChaos(cmd *cobra.Command, flags *chaosFlags) error {
 // chaosProgress shows every fault of a short run, and a sample of a long one.
 func chaosProgress(w io.Writer, config chaos.Config) func(chaos.Progress) {
 	var next time.Duration
+	var heading sync.Once
 	return func(p chaos.Progress) {
-		if p.Faults == 1 {
+		heading.Do(func() {
 			fmt.Fprintf(w, "%s under chaos, seed %d\n%8s  %9s  %6s\n", config.Subject.Name(), config.Seed, "time", "grants", "faults")
-		}
+		})
 		if p.Elapsed >= next {
 			fmt.Fprintf(w, "%6.1f s  %9s  %6d  %s\n", p.Elapsed.Seconds(), humanize.Comma(int64(p.Grants)), p.Faults, p.Event)
 			if p.Elapsed > 30*time.Second {
@@ -112,7 +113,7 @@ func sweepChaos(cmd *cobra.Command, flags *chaosFlags) error {
 			config.Seed += uint64(i)
 			result, err := flags.run(ctx, config)
 			if err != nil {
-				return fmt.Errorf("seed %d: %w", config.Seed, err)
+				return err
 			}
 			return sweep.add(cmd.OutOrStdout(), result, flags.json)
 		})

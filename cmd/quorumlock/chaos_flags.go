@@ -97,8 +97,11 @@ func chaosWorkloadNames() (names []string) {
 
 func (f *chaosFlags) run(ctx context.Context, config chaos.Config) (*chaos.Result, error) {
 	result, err := chaos.Run(ctx, config)
-	if err != nil {
-		return nil, err
+	switch {
+	case ctx.Err() != nil:
+		return nil, context.Cause(ctx)
+	case err != nil: // no verdict, so not the status of one
+		return nil, exitError{exitConfig, err}
 	}
 	result.Replay = fmt.Sprintf("quorumlock chaos --seed %d", config.Seed)
 	f.experiment.VisitAll(func(flag *pflag.Flag) {

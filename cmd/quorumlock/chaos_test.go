@@ -2,7 +2,6 @@ package main
 
 import (
 	"encoding/json"
-	"io"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -12,16 +11,10 @@ import (
 	"github.com/quorumlock/quorumlock/chaos"
 )
 
-func runChaosCommand(t *testing.T, line string, more ...string) (string, error) {
-	t.Helper()
-	var out strings.Builder
-	cmd := newChaosCommand()
-	cmd.SilenceUsage = true
-	cmd.SetArgs(append(strings.Fields(line), more...))
-	cmd.SetOut(&out)
-	cmd.SetErr(io.Discard)
-	err := cmd.ExecuteContext(t.Context())
-	return out.String(), err
+func runChaosCommand(line string, more ...string) (stdout, stderr string, status int) {
+	var out, complaints strings.Builder
+	status = execute(append(strings.Fields("chaos "+line), more...), nil, &out, &complaints)
+	return out.String(), complaints.String(), status
 }
 
 // Counts end these runs, not time, so a slow machine only makes them longer.
@@ -30,9 +23,9 @@ const briefChaos = "--clients 2 --duration 1m0s --faults pause --think 10ms --un
 func TestChaosPassesAndWritesAReport(t *testing.T) {
 	t.Parallel()
 	path := filepath.Join(t.TempDir(), "report.html")
-	out, err := runChaosCommand(t, briefChaos+" --seed 5 --report", path)
-	if err != nil || !strings.Contains(out, "PASS: quorumlock") || !strings.Contains(out, "Replay: quorumlock chaos --seed 5 "+briefChaos+"\n") {
-		t.Errorf("%v:\n%s", err, out)
+	out, progress, status := runChaosCommand(briefChaos+" --seed 5 --report", path)
+	if status != 0 || !strings.Contains(progress, "paused for") || !strings.Contains(out, "PASS: quorumlock") || !strings.Contains(out, "Replay: quorumlock chaos --seed 5 "+briefChaos+"\n") {
+		t.Errorf("status %d:\n%s%s", status, progress, out)
 	}
 	if page, err := os.ReadFile(path); err != nil || !strings.Contains(string(page), "<title>PASS") {
 		t.Errorf("report: %v", err)
@@ -41,18 +34,18 @@ func TestChaosPassesAndWritesAReport(t *testing.T) {
 
 func TestChaosSweepFailsTheControl(t *testing.T) {
 	t.Parallel()
-	out, err := runChaosCommand(t, briefChaos+" --subject plain-redlock --seed 5 --runs 2 --parallel 2")
-	if err == nil || !regexp.MustCompile(`(?s)seed 6 +violated.*0 passed, 2 failed`).MatchString(out) {
-		t.Errorf("%v:\n%s", err, out)
+	out, progress, status := runChaosCommand(briefChaos + " --subject plain-redlock --seed 5 --runs 2 --parallel 2")
+	if status != exitFailure || !regexp.MustCompile(`(?s)seed 6 +violated.*0 passed, 2 failed`).MatchString(out) {
+		t.Errorf("status %d:\n%s%s", status, progress, out)
 	}
 }
 
 func TestChaosWithNoFaultsIsInconclusive(t *testing.T) {
 	t.Parallel()
-	out, err := runChaosCommand(t, "--duration 10ms --workloads counter --json")
+	out, progress, status := runChaosCommand("--duration 10ms --workloads counter --json")
 	var result chaos.Result
-	if err == nil || json.Unmarshal([]byte(out), &result) != nil || result.Verdict.Status != "inconclusive" {
-		t.Errorf("%v:\n%s", err, out)
+	if status != exitFailure || json.Unmarshal([]byte(out), &result) != nil || result.Verdict.Status != "inconclusive" {
+		t.Errorf("status %d:\n%s%s", status, progress, out)
 	}
 }
 
@@ -62,12 +55,13 @@ func TestChaosNamesABadFlag(t *testing.T) {
 		"--workloads bank":          "stock",
 		"--faults pauses":           "partition",
 		"--duration 0":              "above zero",
+		"--nodes lock-a.invalid":    "starts itself",
 		"--runs 0":                  "at least 1",
 		"--redis-server not-redis":  "not-redis",
 		"--report no/such/dir.html": "--report",
 	} {
-		if _, err := runChaosCommand(t, line); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%s: %v", line, err)
+		if _, complaint, status := runChaosCommand(line); status != exitConfig || !strings.Contains(complaint, want) {
+			t.Errorf("%s: status %d, %s", line, status, complaint)
 		}
 	}
 }
