@@ -54,7 +54,7 @@ func (r *Report) WritePlot(w io.Writer, format PlotFormat) error {
 	image.FilledRect(0, 0, width, height, charts.ColorWhite, charts.ColorWhite, 0)
 
 	text := charts.FontStyle{FontSize: 10, FontColor: charts.ColorBlack}
-	image.Text("quorumlock latency. "+r.Warning, margin, margin+6, 0, text.WithSize(14))
+	image.Text("quorumlock: latency by percentile. "+r.Warning, margin, margin+6, 0, text.WithSize(14))
 	image.Text(r.method(), margin, margin+6+lineHeight, 0, text)
 	for i, m := range r.Measurements {
 		x, y := margin+i%legendColumns*(width-margin)/legendColumns, margin+6+lineHeight*(2+i/legendColumns)

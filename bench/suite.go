@@ -186,5 +186,11 @@ func (s Suite) contend(ctx context.Context, p Point, nodes Nodes) (*Result, erro
 		defer subject.Close()
 		subjects = append(subjects, subject)
 	}
+	// A client connects and subscribes in its first wait, which can outlast a warm-up.
+	first := load
+	first.Warmup, first.Duration = 0, load.Warmup+handOverHold
+	if _, err := Run(ctx, first, subjects...); err != nil {
+		return nil, err
+	}
 	return Run(ctx, load, subjects...)
 }

@@ -64,6 +64,14 @@ func run(ctx context.Context, load bench.Load, subjects ...bench.Subject) (*samp
 // runCosted is run, with the processor time of a cycle.
 func (a *arena) runCosted(ctx context.Context, s site, load bench.Load, clients int) (*sample, error) {
 	return withClients(s, clients, load.Callers, func(subjects ...bench.Subject) (*sample, error) {
+		if load.Contended && s.Subject == ours {
+			// As a peer's pool is filled: ours connects and subscribes in its first wait.
+			first := load
+			first.Warmup, first.Duration = 0, a.duration/3
+			if _, err := bench.Run(ctx, first, subjects...); err != nil {
+				return nil, err
+			}
+		}
 		var (
 			meter           errgroup.Group
 			client, servers float64

@@ -1,0 +1,55 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/quorumlock/quorumlock/bench"
+	"github.com/quorumlock/quorumlock/chaos/cluster"
+	"github.com/quorumlock/quorumlock/internal/redisproc"
+)
+
+func TestBenchWithNothingInstalledSaysItIsNoMeasure(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t).with("PATH=")
+	m.expect(0, "bench", "--cluster-size", "1", "--callers", "1", "--duration", "50ms", "--plot", "latency.SVG").
+		says("[1/1] 1 node, 1 caller: renewal", "hand-over", "quorum PING floor", "no measure of Redis")
+	plot, err := os.ReadFile(filepath.Join(m.dir, "latency.SVG"))
+	if err != nil || !strings.HasPrefix(string(plot), "<svg") {
+		t.Errorf("the plot: %.40q, %v", plot, err)
+	}
+}
+
+func TestBenchWorkersLogInAndKeepToThePrefix(t *testing.T) {
+	t.Parallel()
+	node := startServer(t, redisproc.Config{Args: []string{"--requirepass", "hunter2", "--user", "app", "on", ">hunter3", "~app:*", "&app:*", "+@all"}})
+	m := newMachine(t, node)
+	p := m.expect(0, "bench", "--user", "app", "--password-file", m.write("secret", "hunter3", 0o600), "--prefix", "app:",
+		"--processes", "2", "--duration", "50ms", "--json").neverSaid("hunter")
+	if cycle := decoded[bench.Report](p).Measurements[0].Cycle; cycle.Acquire.Count() == 0 || cycle.Errors() > 0 || len(cycle.Cycles) != 16 {
+		t.Errorf("%+v", cycle)
+	}
+	m.with("QUORUMLOCK_PASSWORD=hunter4").expect(exitFailure, "bench").says(node, "password").neverSaid("hunter")
+}
+
+func TestBenchRefusesBadFlagsAtOnce(t *testing.T) {
+	t.Parallel()
+	address := blankNodes(t, cluster.Config{Nodes: 1}).Addrs()[0]
+	m := newMachine(t, address)
+	for line, want := range map[string]string{
+		"--plot latency.pdf":            ".svg or .png",
+		"--plot missing/latency.svg":    "--plot",
+		"--sweep --callers 4":           "--callers",
+		"--embedded --nodes " + address: "give one",
+		"--nodes ,":                     "empty",
+		"--callers 0":                   "callers",
+		"--cluster-size 3":              "has only 1",
+		"--delay 1ms":                   "local nodes",
+		"--duration 0s":                 "duration",
+		"--rate -5":                     "rate",
+	} {
+		m.expect(exitConfig, append([]string{"bench"}, strings.Fields(line)...)...).says(want).neverSaid("[1/")
+	}
+}
