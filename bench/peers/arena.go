@@ -54,6 +54,9 @@ func (a *arena) runCases(ctx context.Context, cases []benchCase) (*report, error
 		}
 		for round := range rounds {
 			for _, s := range rotated(c.subjects, round, rounds) {
+				if s == etcdMutex && round > 0 {
+					continue // it is slow to start and to drain, and no target depends on it
+				}
 				sample, err := a.trial(ctx, c, s)
 				if err != nil {
 					return r, fmt.Errorf("%s, %s: %w", c.name, s, err)

@@ -49,11 +49,11 @@ func allCases() []benchCase {
 		},
 		leasesCase(10_000),
 		leasesCase(100_000, target{"CPU for each lease at most 1.25x that of 10,000", overCase("leases-10k", leaseCPU), atMost(1.25)}),
-		contentionCase(32, 3,
+		contentionCase(32, 4,
 			target{"grants at least 1.3x redsync", overBest(throughput, subject.isRedsync), atLeast(1.3)},
 			target{"p99 wait at most 0.1x redsync", overBest(p99, subject.isRedsync), atMost(0.1)},
 			target{"Jain index at least 0.99", ourFigure(fairness), atLeast(0.99)}),
-		contentionCase(320, 4,
+		contentionCase(320, 5,
 			target{"hand-over p50 at most 1.25x that of 32", overCase("contention-32", handOver), atMost(1.25)},
 			target{"CPU for each hand-over at most 1.25x that of 32", overCase("contention-32", totalCPU), atMost(1.25)}),
 	}

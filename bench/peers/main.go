@@ -59,7 +59,7 @@ func parseOptions(args []string, stderr io.Writer) (*options, error) {
 	flags.SetOutput(stderr)
 	flags.TextVar(&o.cases, "cases", all, "run the cases that match this `regexp`")
 	flags.TextVar(&o.subjects, "subjects", all, "run the subjects that match this `regexp`")
-	flags.DurationVar(&o.duration, "duration", 600*time.Millisecond, "length of one measurement; cases with few grants a second take a multiple")
+	flags.DurationVar(&o.duration, "duration", 500*time.Millisecond, "length of one measurement; cases with few grants a second take a multiple")
 	flags.IntVar(&o.rounds, "rounds", 3, "measurements of each subject in each case")
 	flags.StringVar(&o.redisServer, "redis-server", "redis-server", "the redis-server or valkey-server `binary`")
 	flags.StringVar(&o.etcd, "etcd", "etcd", "the etcd `binary`")

@@ -37,7 +37,7 @@ func (r *report) add(c benchCase, own samples) {
 }
 
 func (r *report) writeMarkdown(w io.Writer) {
-	fmt.Fprintf(w, "Servers of version %s on loopback, %s, %d cores. Medians of %d rounds of %v; errors and overlaps are totals.\n",
+	fmt.Fprintf(w, "Servers of version %s on loopback, %s, %d cores. Medians of %d rounds of %v (one for etcd, memory and leases); errors and overlaps are totals.\n",
 		r.Server, r.Go, r.Cores, r.Rounds, r.Duration)
 	for _, c := range r.Cases {
 		c.writeFigures(w)

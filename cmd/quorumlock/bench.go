@@ -20,6 +20,7 @@ func newBenchCommand() *cobra.Command {
 		Long: `Measure latency and throughput on your nodes, under a fresh prefix that is
 deleted afterwards, even on Ctrl-C. Real locks are not touched, but a closed loop
 keeps the nodes as busy as it can: use --rate on nodes that are in service.
+Every node must be up, and an ACL must also allow PING, SCAN and DEL.
 
 With no nodes it starts local ones: redis-server or valkey-server from the PATH,
 or else embedded miniredis, which is no measure of Redis.
