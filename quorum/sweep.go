@@ -33,7 +33,7 @@ type patience bool
 
 const (
 	everyNode      patience = true
-	connectedNodes patience = false // and the others briefly, once a majority is connected
+	connectedNodes patience = false // and the others only briefly, unless a majority needs them
 )
 
 // sweep runs node steps and returns the reports by node, nil for no answer.
@@ -73,7 +73,8 @@ func (r *round) worthWaiting(wait patience) bool {
 			connected++
 		}
 	}
-	return connected < tally.Majority(len(r.answers))
+	q, v := tally.Majority(len(r.answers)), r.client.view()
+	return connected < q || v.Serving < q && v.Serving+pending.size() >= q
 }
 
 // probe refreshes the view.
