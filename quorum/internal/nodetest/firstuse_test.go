@@ -1,0 +1,248 @@
+package nodetest
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/quorumlock/quorumlock/chaos/cluster"
+	"github.com/quorumlock/quorumlock/quorum"
+)
+
+// longEnough is the uptime that covers the blind wait, with whole seconds to spare.
+const longEnough = quorum.DefaultTTL + 2*time.Second
+
+var explainsWait = regexp.MustCompile(`cooling for [\d.]+m?s more: a majority started blank.*Bootstrap \(quorumlock init\) skips the wait`)
+
+func TestFirstUseOfServersThatHaveBeenUpAWhile(t *testing.T) {
+	everywhere(t, func(t *testing.T, kind cluster.Config) {
+		traces := map[string][][]any{
+			"nothing":            nil,
+			"a flush of scripts": {{"SCRIPT", "FLUSH"}},
+			"FLUSHALL":           {{"FLUSHALL"}},
+			"FLUSHDB":            {{"FLUSHDB"}},
+			"SWAPDB":             {{"SWAPDB", 0, 1}},
+		}
+		if !kind.InMemory {
+			traces["a statistics reset"] = [][]any{{"FLUSHALL"}, {"CONFIG", "RESETSTAT"}}
+		}
+		// Each case has a server of its own beside nodes 0 and 1. The last two are for the promotion.
+		s := blank(t, kind, 4+len(traces))
+		time.Sleep(longEnough)
+		own := 1
+		check := func(history string, credit bool) {
+			p := s.clientOf(s.list(0, 1, own), quorum.WithPrefix(history))
+			defer p.Close()
+			p.wantState(2, quorum.NodeRecovering)
+			_, err := p.TryAcquire(bounded(t), lockName)
+			if credit && err != nil || !credit && !explainsWait.MatchString(fmt.Sprint(err)) {
+				t.Errorf("after %s, TryAcquire returned %v", history, err)
+			}
+		}
+		for history, commands := range traces {
+			own++
+			for _, command := range commands {
+				s.do(own, command[0].(string), command[1:]...)
+			}
+			check(history, history == "nothing" || history == "a flush of scripts")
+		}
+		if own++; !kind.InMemory {
+			s.follow(own, own+1)
+			s.do(own, "REPLICAOF", "NO", "ONE")
+			check("a promotion", false)
+		}
+	})
+}
+
+func TestFirstUseOfNewServersWaitsAndSaysWhy(t *testing.T) {
+	everywhere(t, func(t *testing.T, kind cluster.Config) {
+		s := blank(t, kind, 3)
+		// A TTL so long that even a stalled machine is still within the wait.
+		p := s.client(quorum.WithTTL(5 * time.Minute))
+		p.wantState(0, quorum.NodeRecovering)
+		tried := p.try()
+		wantError(t, tried, quorum.ErrNoQuorum)
+		_, waited := p.Acquire(within(t, 100*time.Millisecond), lockName)
+		wantError(t, waited, context.DeadlineExceeded)
+		wantError(t, waited, quorum.ErrNoQuorum)
+		for _, text := range []string{tried.Error(), waited.Error(), p.log.String()} {
+			if !regexp.MustCompile(`cooling for \dm[\d.]+s more.*Bootstrap \(quorumlock init\) skips the wait`).MatchString(text) {
+				t.Errorf("this does not explain the wait: %s", text)
+			}
+		}
+		if lines := p.log.count("level=WARN", "Bootstrap"); lines != 1 {
+			t.Errorf("the wait was logged %d times, want once", lines)
+		}
+
+		must(t, s.client().Bootstrap(bounded(t)))
+		p.cycle()
+	})
+}
+
+func TestFirstUseWaitsOutTheRestOfOneTTL(t *testing.T) {
+	for uptime, want := range map[time.Duration]time.Duration{
+		0: 10 * time.Second, 4 * time.Second: 7 * time.Second, 11 * time.Second: 0,
+	} {
+		t.Run(fmt.Sprint("up for ", uptime), func(t *testing.T) {
+			inMemory(t, func(t *testing.T, kind cluster.Config) {
+				s := blank(t, kind, 3)
+				time.Sleep(uptime)
+				start := time.Now()
+				s.client().lock()
+				if waited := time.Since(start); waited < want || waited > want+150*time.Millisecond {
+					t.Errorf("waited %v, want %v and the allowance for drift", waited, want)
+				}
+			})
+		})
+	}
+}
+
+func TestOldServersBehindTheSameAddressesGetNoCredit(t *testing.T) {
+	inMemory(t, func(t *testing.T, kind cluster.Config) {
+		s := serving(t, kind, 3, 3)
+		time.Sleep(longEnough)
+		rival := s.client()
+		rival.cycle()
+		s.client().lock(quorum.WithoutRenewal(), quorum.WithTTL(quorum.DefaultTTL))
+		s.kill(0, 1, 2)
+		for node := range 3 {
+			rival.route(node, node+3)
+		}
+		rival.cycle()
+	})
+}
+
+func TestBootstrapLeavesAServingDeploymentAlone(t *testing.T) {
+	inMemory(t, func(t *testing.T, kind cluster.Config) {
+		s := serving(t, kind, 3, 0)
+		lease := s.client().lock(quorum.WithTTL(5 * time.Minute))
+		s.restart(0)
+		p := s.client()
+		p.restore(0)
+		must(t, p.Bootstrap(bounded(t)))
+		p.wantState(0, quorum.NodeCooling)
+		wantError(t, p.try(), quorum.ErrHeld)
+		must(t, lease.Extend(bounded(t)))
+	})
+}
+
+func TestBootstrapNeedsAMajority(t *testing.T) {
+	inMemory(t, func(t *testing.T, kind cluster.Config) {
+		s := blank(t, kind, 3)
+		s.kill(1, 2)
+		wantError(t, s.client().Bootstrap(bounded(t)), quorum.ErrNoQuorum, s.addr(1), s.addr(2))
+		s.restart(1)
+		must(t, s.client().Bootstrap(bounded(t)))
+		s.client().cycle()
+	})
+}
+
+// oneCrowd keeps the crowds from starving the other tests.
+var oneCrowd sync.Mutex
+
+// startTogether has 50 new processes take the lock once each. Embedded nodes,
+// whose scripts are slow, get 4.
+func startTogether(s *site, kind cluster.Config, list func(process int) []string) {
+	oneCrowd.Lock()
+	defer oneCrowd.Unlock()
+	var (
+		done      sync.WaitGroup
+		start     = make(chan struct{})
+		processes = 50
+	)
+	if kind.InMemory {
+		processes = 4
+	}
+	for i := range processes {
+		p := s.clientOf(list(i), quorum.WithTTL(quorum.DefaultTTL))
+		done.Go(func() {
+			defer p.Close()
+			<-start
+			err := p.Do(within(s.t, 2*patience), lockName, func(_ context.Context, lease *quorum.Lease) error {
+				s.judge(lease)
+				return nil
+			})
+			if err != nil {
+				s.t.Errorf("process %d: %v", i, err)
+			}
+		})
+	}
+	close(start)
+	done.Wait()
+}
+
+func TestFiftyProcessesStartTogether(t *testing.T) {
+	everywhere(t, func(t *testing.T, kind cluster.Config) {
+		s := blank(t, kind, 5)
+		startTogether(s, kind, func(int) []string { return s.members })
+		s.client().waitServing()
+	})
+}
+
+func TestFiftyProcessesStartTogetherWithAMinorityDown(t *testing.T) {
+	inMemoryAndOnOneServer(t, func(t *testing.T, kind cluster.Config) {
+		s := blank(t, kind, 5)
+		s.kill(0, 3)
+		startTogether(s, kind, func(int) []string { return s.members })
+		s.restart(0, 3)
+		p := s.client()
+		p.restore(0)
+		p.restore(3)
+	})
+}
+
+func TestFiftyProcessesStartTogetherWithDifferentLists(t *testing.T) {
+	inMemoryAndOnOneServer(t, func(t *testing.T, kind cluster.Config) {
+		s := blank(t, kind, 5)
+		startTogether(s, kind, func(process int) []string {
+			list := [][]string{s.members, aliases(upTo(5)...)}[process%2]
+			return slices.Concat(list[process%5:], list[:process%5])
+		})
+	})
+}
+
+func TestFirstUseUnderAnAliasWhileAnotherClientSeeds(t *testing.T) {
+	inMemory(t, func(t *testing.T, kind cluster.Config) {
+		s := blank(t, kind, 3)
+		time.Sleep(longEnough)
+		late := s.clientOf(aliases(0, 1, 2))
+		// It finds two nodes blank, and the third already seeded.
+		late.faults.Delay(20*time.Millisecond, 0)
+		first := s.client()
+		time.AfterFunc(5*time.Millisecond, func() { _ = first.Bootstrap(t.Context()) })
+		late.cycle()
+	})
+}
+
+func TestSeedersThatReachDifferentNodesUnderDifferentNamesAgree(t *testing.T) {
+	// Which node a seed starts with is random, so leave each one out in turn.
+	for unseen := range 3 {
+		t.Run(fmt.Sprint("node ", unseen, " is slow"), func(t *testing.T) {
+			inMemory(t, func(t *testing.T, kind cluster.Config) {
+				s := blank(t, kind, 3)
+				time.Sleep(longEnough)
+				marker := s.client()
+				marker.dieAfter(3)
+				_, _ = marker.Inspect(bounded(t), lockName)
+				must(t, marker.Close())
+
+				seeders := []*process{s.client().cut(unseen), s.clientOf(aliases(0, 1, 2))}
+				var done sync.WaitGroup
+				for _, p := range seeders {
+					p.faults.Delay(10 * time.Millisecond)
+					done.Go(func() { _, _ = p.Inspect(t.Context(), lockName) })
+				}
+				done.Wait()
+				seeders[0].mend(unseen)
+				time.Sleep(time.Second)
+				for _, p := range seeders {
+					p.cycle()
+				}
+			})
+		})
+	}
+}

@@ -1,0 +1,106 @@
+// Package nodetest tests recovery and membership through the public API.
+//
+// Most tests run twice over: in memory on synctest's clock, where every wait is
+// exact, and on each real server, where they assert outcomes and order only.
+package nodetest
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/quorumlock/quorumlock/chaos/cluster"
+	"github.com/quorumlock/quorumlock/internal/testenv"
+)
+
+const (
+	ttl      = 2 * time.Second
+	patience = time.Minute
+)
+
+func TestMain(m *testing.M) {
+	// Tests on real servers mostly wait for leases to end, so more can run than there are cores.
+	if err := flag.Set("test.parallel", "12"); err != nil {
+		panic(err)
+	}
+	goleak.VerifyTestMain(m)
+}
+
+type scenario func(t *testing.T, kind cluster.Config)
+
+func everywhere(t *testing.T, test scenario) {
+	t.Run("memory", func(t *testing.T) { inMemory(t, test) })
+	t.Parallel()
+	t.Run("real", func(t *testing.T) { onRealServers(t, test) })
+}
+
+func inMemoryAndOnOneServer(t *testing.T, test scenario) {
+	t.Run("memory", func(t *testing.T) { inMemory(t, test) })
+	t.Parallel()
+	t.Run("real", func(t *testing.T) { test(t, cluster.Config{RedisServer: testenv.RedisServer(t)}) })
+}
+
+// inMemory is not parallel: it never idles, and would starve the tests in real time.
+func inMemory(t *testing.T, test scenario) {
+	synctest.Test(t, func(t *testing.T) { test(t, cluster.Config{InMemory: true}) })
+}
+
+func onRealServers(t *testing.T, test scenario) {
+	t.Parallel()
+	testenv.EachRealServer(t, func(t *testing.T, binary string) { test(t, cluster.Config{RedisServer: binary}) })
+}
+
+func within(t *testing.T, limit time.Duration) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), limit)
+	t.Cleanup(cancel)
+	return ctx
+}
+
+func bounded(t *testing.T) context.Context { return within(t, patience) }
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !holds(); time.Sleep(25 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("still waiting until %s", what)
+		}
+	}
+}
+
+func wantError(t *testing.T, err, kind error, mentions ...string) {
+	t.Helper()
+	if !errors.Is(err, kind) {
+		t.Fatalf("got the error %v, want %q", err, kind)
+	}
+	wantText(t, err.Error(), mentions...)
+}
+
+func wantText(t *testing.T, text string, mentions ...string) {
+	t.Helper()
+	for _, mention := range mentions {
+		if !strings.Contains(text, mention) {
+			t.Errorf("%q is missing from: %s", mention, text)
+		}
+	}
+}
+
+func upTo(n int) []int {
+	nodes := make([]int, n)
+	for node := range nodes {
+		nodes[node] = node
+	}
+	return nodes
+}

@@ -1,0 +1,191 @@
+package nodetest
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/quorumlock/quorumlock/chaos/cluster"
+	"github.com/quorumlock/quorumlock/quorum"
+)
+
+// move is a resize from the first nodes of a site to others.
+type move struct {
+	from int
+	to   []int
+}
+
+var (
+	grow     = move{3, []int{0, 1, 2, 3, 4}}
+	shrink   = move{5, []int{2, 3, 4}}
+	disjoint = move{3, []int{3, 4, 5}}
+)
+
+// start returns a deployment where a bare majority has a lease whose token is
+// ahead of the clock.
+func (m move) start(t *testing.T, kind cluster.Config, options ...quorum.LockOption) (*site, *process, *quorum.Lease) {
+	s := serving(t, kind, m.from, slices.Max(m.to)+1-m.from)
+	majority := m.from/2 + 1
+	s.outrunClock(upTo(majority)...)
+	holder := s.client().cut(upTo(m.from)[majority:]...)
+	return s, holder, holder.lock(options...)
+}
+
+// wantDone takes the lock on the new majority that knows least of the old one.
+func (m move) wantDone(s *site) {
+	s.t.Helper()
+	p := s.clientOf(s.list(m.to...))
+	p.restore(len(m.to) - 1)
+	p.cut(m.to[:len(m.to)/2]...).cycle()
+	wantError(s.t, s.client().refusal(), quorum.ErrConfig, s.addr(m.to[len(m.to)-1]))
+}
+
+func TestResizeGrows(t *testing.T) { grow.underALiveLease(t) }
+
+func TestResizeShrinks(t *testing.T) { shrink.underALiveLease(t) }
+
+func TestResizeToOtherServers(t *testing.T) { disjoint.underALiveLease(t) }
+
+func (m move) underALiveLease(t *testing.T) {
+	everywhere(t, func(t *testing.T, kind cluster.Config) {
+		s, holder, lease := m.start(t, kind)
+		must(t, s.client().Resize(bounded(t), s.list(m.to...)))
+		m.wantDone(s)
+		wantError(t, lease.Err(), quorum.ErrLost)
+		holder.mend(upTo(m.from)...)
+		_, err := holder.Health(bounded(t))
+		wantError(t, err, quorum.ErrConfig)
+		wantError(t, holder.refusal(), quorum.ErrConfig)
+	})
+}
+
+func TestResizeWithOldNodesDown(t *testing.T) {
+	inMemory(t, func(t *testing.T, kind cluster.Config) {
+		m := disjoint
+		s, _, _ := m.start(t, kind)
+		wantError(t, s.client().cut(0, 1).Resize(bounded(t), s.list(m.to...)), quorum.ErrNoQuorum, s.addr(0), s.addr(1))
+		s.client().wantState(2, quorum.NodeServing)
+		s.kill(0)
+		must(t, s.client().Resize(bounded(t), s.list(m.to...)))
+		m.wantDone(s)
+	})
+}
+
+// interruptResize has a first call die after some steps, and a second finish the job.
+func interruptResize(t *testing.T, m move, kind cluster.Config, steps int, meanwhile func(*site)) (died bool) {
+	s, holder, _ := m.start(t, kind, quorum.WithoutRenewal())
+	holder.cut(upTo(m.from)...)
+	first := s.client()
+	hasDied := first.dieAfter(steps)
+	if err := first.Resize(bounded(t), s.list(m.to...)); (err != nil) != hasDied() {
+		t.Fatalf("Resize returned %v, and whether it was interrupted is %v", err, hasDied())
+	}
+	must(t, first.Close())
+	meanwhile(s)
+	must(t, s.client().Resize(bounded(t), s.list(m.to...)))
+	m.wantDone(s)
+	return hasDied()
+}
+
+func TestInterruptedResizeIsRunAgain(t *testing.T) {
+	onRealServers(t, func(t *testing.T, kind cluster.Config) {
+		if !interruptResize(t, grow, kind, 9, func(*site) {}) {
+			t.Error("the resize was not interrupted")
+		}
+	})
+}
+
+func TestResizeIsInterruptedAtAnyStep(t *testing.T) {
+	for name, m := range map[string]move{"shrink": shrink, "disjoint": disjoint} {
+		t.Run(name, func(t *testing.T) {
+			atEveryStep(t, 9, func(t *testing.T, steps int) bool {
+				return interruptResize(t, m, memory, steps, func(s *site) {
+					// Once the resize has reached the new nodes, their clients may start.
+					list := s.members
+					if steps >= m.from+len(m.to) {
+						list = s.list(m.to...)
+					}
+					p := s.clientOf(list)
+					defer p.Close()
+					_ = p.try()
+				})
+			})
+		})
+	}
+}
+
+func TestInterruptedResizeSurvivesARestart(t *testing.T) {
+	for name, restart := range map[string]func(*cluster.Node) error{
+		"empty": (*cluster.Node).RestartEmpty, "with data": (*cluster.Node).RestartWithData,
+	} {
+		t.Run(name, func(t *testing.T) {
+			inMemory(t, func(t *testing.T, kind cluster.Config) {
+				const retireSixAndAdmitOne = 7
+				interruptResize(t, disjoint, kind, retireSixAndAdmitOne, func(s *site) {
+					waiting := slices.DeleteFunc([]int{3, 4, 5}, func(node int) bool { return s.do(node, "HEXISTS", metaKey, "admitted") == int64(1) })
+					if len(waiting) != 2 {
+						t.Fatalf("the nodes %v wait to be admitted, want two", waiting)
+					}
+					s.each(restart, waiting[0])
+				})
+			})
+		})
+	}
+}
+
+func TestResizeRefusesABadTargetBeforeItChangesAnything(t *testing.T) {
+	inMemory(t, func(t *testing.T, kind cluster.Config) {
+		s := serving(t, kind, 3, 2)
+		s.bootstrap(s.list(4))
+		s.kill(3)
+		lease := s.client().lock(quorum.WithTTL(time.Minute))
+		resize := func(addresses ...string) error { return s.client().Resize(bounded(t), addresses) }
+
+		wantError(t, resize(), quorum.ErrConfig, "0 nodes")
+		wantError(t, resize(s.members...), quorum.ErrConfig, "these members already")
+		wantError(t, resize(s.addr(0), s.addr(1), alias(1)), quorum.ErrConfig, "same server")
+		wantError(t, resize(s.list(0, 1, 3)...), quorum.ErrNoQuorum, s.addr(3))
+		wantError(t, resize(s.list(0, 1, 4)...), quorum.ErrConfig, s.addr(4), "use a blank server")
+		must(t, lease.Extend(bounded(t)))
+	})
+}
+
+func TestResizeRefusesAnotherDeployment(t *testing.T) {
+	inMemory(t, func(t *testing.T, kind cluster.Config) {
+		s := serving(t, kind, 3, 4)
+		s.bootstrap(s.list(6))
+		must(t, s.clientOf(s.list(6)).Resize(bounded(t), s.list(3, 4, 5)))
+		wantError(t, s.client().Resize(bounded(t), s.list(3, 4, 5)), quorum.ErrConfig)
+		s.client().cycle()
+	})
+}
+
+func TestResizeOfAnEvenSetLeavesTooFewToRestoreIt(t *testing.T) {
+	inMemory(t, func(t *testing.T, kind cluster.Config) {
+		s := serving(t, kind, 4, 3)
+		// The two that it misses could restore a third, and serve beside the new set.
+		wantError(t, s.client().cut(2, 3).Resize(bounded(t), s.list(4, 5, 6)), quorum.ErrNoQuorum)
+		must(t, s.client().cut(3).Resize(bounded(t), s.list(4, 5, 6)))
+		s.clientOf(s.list(4, 5, 6)).lock()
+		s.restart(0)
+		old := s.client()
+		_, err := old.Acquire(bounded(t), lockName)
+		wantError(t, err, quorum.ErrConfig)
+	})
+}
+
+func TestResizeAndBack(t *testing.T) {
+	inMemory(t, func(t *testing.T, kind cluster.Config) {
+		s := serving(t, kind, 3, 3)
+		s.outrunClock(0, 1, 2)
+		here, there := s.list(0, 1, 2), s.list(3, 4, 5)
+		for range 4 {
+			user := s.clientOf(here)
+			user.cycle()
+			must(t, user.Resize(bounded(t), there))
+			must(t, user.Close())
+			here, there = there, here
+		}
+		s.clientOf(here).cycle()
+	})
+}
