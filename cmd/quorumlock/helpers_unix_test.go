@@ -43,11 +43,11 @@ func alive(pid int) bool { return !errors.Is(syscall.Kill(pid, 0), syscall.ESRCH
 
 // takeOver waits for the lock, and checks that none of the processes is left
 // at the moment when it is granted.
-func takeOver(t *testing.T, rival *chaostest.Client, name string, pids ...int) {
+func takeOver(t *testing.T, rival *chaostest.Client, pids ...int) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
-	must(t, rival.Do(ctx, name, func(context.Context, *quorum.Lease) error {
+	must(t, rival.Do(ctx, "job", func(context.Context, *quorum.Lease) error {
 		for i, pid := range pids {
 			if alive(pid) {
 				t.Errorf("process %d of the job's %d runs alongside the next holder", i+1, len(pids))

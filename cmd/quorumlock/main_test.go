@@ -11,7 +11,7 @@ import (
 
 func TestDemoRunsWithNoNodesGiven(t *testing.T) {
 	t.Parallel()
-	demo := newMachine(t).expect(0, "demo").says("with token", "unreachable, unreachable, serving", "guard refuses it", "exactly 100 of 100")
+	demo := newMachine(t).expect(0, "demo").says("with token", "unreachable, unreachable, serving", "guard refuses it", "exactly 50 of 50")
 	demo.printedOnly(demo.stdout.String())
 }
 

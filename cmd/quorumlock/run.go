@@ -192,12 +192,7 @@ func heldByCaller(ctx context.Context, client *quorum.Client, name string) bool 
 // routine, so only a person at a terminal is told of that.
 func explainWait(ctx context.Context, cmd *cobra.Command, client *quorum.Client, name string) {
 	tellOfHolder := isTerminal(cmd.ErrOrStderr())
-	for pause := 500 * time.Millisecond; ; pause = 5 * time.Second {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(pause):
-		}
+	for pause := firstExplanation; sleep(ctx, pause); pause = 5 * time.Second {
 		var obstacle *quorum.Error
 		if _, err := client.Health(ctx); errors.As(err, &obstacle) && ctx.Err() == nil {
 			complain(cmd.ErrOrStderr(), &quorum.Error{Op: "waiting for", Name: name, Err: obstacle.Err, Nodes: obstacle.Nodes})

@@ -86,7 +86,7 @@ func TestALostLockStopsTheWholeGroupBeforeARivalStarts(t *testing.T) {
 		addresses, cut := relay(t, nodes)
 		run, pids := m.startStubbornJob("--ttl", "3s", "--nodes", strings.Join(addresses, ","), "--node-timeout", "1s")
 		cut()
-		takeOver(t, rival, "job", pids...)
+		takeOver(t, rival, pids...)
 		run.exits(exitLost).says("got TERM", "stopped the command")
 	})
 }
@@ -96,7 +96,7 @@ func TestAStoppedQuorumlockDoesNotLeaveTheCommandRunningPastItsLease(t *testing.
 	m, _, rival := deploy(t, "")
 	run, pids := m.startStubbornJob("--ttl", "3s")
 	run.signal(syscall.SIGSTOP)
-	takeOver(t, rival, "job", pids...)
+	takeOver(t, rival, pids...)
 	run.signal(syscall.SIGCONT)
 	run.exits(exitLost).says("got TERM", "stopped the command")
 }

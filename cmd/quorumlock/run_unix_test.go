@@ -158,6 +158,6 @@ func TestRunLetsLeftoversFinishOrStopsThem(t *testing.T) {
 	}
 
 	run := m.start("run", "job", "--ttl", "3s", "--", "sh", "-c", `trap '' TERM; sleep 60 & echo $! >leftover; exit 5`)
-	takeOver(t, rival, "job", m.pidIn("leftover"))
+	takeOver(t, rival, m.pidIn("leftover"))
 	run.exits(5).says("left running")
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"sync"
 	"time"
 	"unicode"
 	"unicode/utf16"
@@ -41,9 +42,7 @@ whether or not the lock is held, and 69 or 78 otherwise.`,
 			}
 			var waitErr error
 			if wait {
-				ctx, cancel := within(cmd.Context(), timeout)
-				defer cancel()
-				waitErr = explainTimeout(client.WaitServing(ctx), timeout)
+				waitErr = waitServing(cmd, client, timeout)
 			}
 			var shown statusView
 			var err error
@@ -66,6 +65,23 @@ whether or not the lock is held, and 69 or 78 otherwise.`,
 	cmd.Flags().BoolVar(&wait, "wait", false, "first restore restarted nodes, and wait until every node serves")
 	cmd.Flags().DurationVar(&timeout, "timeout", 0, "give up --wait after this long (default: never)")
 	return cmd
+}
+
+// waitServing names, once, the nodes that keep it waiting.
+func waitServing(cmd *cobra.Command, client *quorum.Client, timeout time.Duration) error {
+	ctx, cancel := within(cmd.Context(), timeout)
+	var explaining sync.WaitGroup
+	defer explaining.Wait()
+	defer cancel()
+	explaining.Go(func() {
+		if !sleep(ctx, firstExplanation) {
+			return
+		}
+		if status, _ := inspectNodes(ctx, client); len(status.faults) > 0 && ctx.Err() == nil {
+			complain(cmd.ErrOrStderr(), &quorum.Error{Op: "waiting", Err: errors.New("not every node is serving"), Nodes: status.faults})
+		}
+	})
+	return explainTimeout(client.WaitServing(ctx), timeout)
 }
 
 // statusView is a status that can be shown as text, and marshalled.

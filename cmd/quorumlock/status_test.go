@@ -34,7 +34,7 @@ func TestStatusFollowsADeploymentThroughItsFaults(t *testing.T) {
 			t.Errorf("%+v", status)
 		}
 
-		gate := m.start("status", "--wait")
+		gate := m.start("status", "--wait").says("not every node is serving", nodes.Addrs()[1])
 		must(t, nodes.Node(1).RestartEmpty())
 		gate.exits(0).says("3 of 3")
 

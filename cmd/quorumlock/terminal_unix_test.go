@@ -16,16 +16,16 @@ const (
 	showStatus = "echo status=$?\n"
 )
 
-func loginWithJob(t *testing.T, job string) (*machine, *session) {
+func loginWithJob(t *testing.T) (*machine, *session) {
 	t.Helper()
 	m, _, _ := deploy(t, "")
-	m.write("job", job, 0o700)
+	m.write("job", askingJob, 0o700)
 	return m, m.login()
 }
 
 func TestTheCommandHasTheTerminalAndAScriptGetsItBack(t *testing.T) {
 	t.Parallel()
-	m, s := loginWithJob(t, askingJob)
+	m, s := loginWithJob(t)
 	needProgram(t, "ps")
 	s.types("quorumlock run job -- sh -c 'ps -o stat= -p $$' >state; cat state\n")
 	s.sees("+", "ready> ")
@@ -38,11 +38,11 @@ func TestTheCommandHasTheTerminalAndAScriptGetsItBack(t *testing.T) {
 
 func TestCtrlCEndsTheCommandAndTheScriptAroundIt(t *testing.T) {
 	t.Parallel()
-	m, s := loginWithJob(t, askingJob)
+	m, s := loginWithJob(t)
 	m.write("script", "quorumlock run job -- ./job; echo went on", 0o600)
 	m.write("piped", "quorumlock run job -- sh -c 'echo Name?; exec sleep 60' </dev/null; echo went on", 0o600)
 	for _, script := range []string{"script", "piped"} {
-		s.types("bash "+script+"\n").sees("Name?").types(ctrlC).sees("ready> ").types(showStatus).sees("status=130")
+		s.types("bash " + script + "\n").sees("Name?").types(ctrlC).sees("ready> ").types(showStatus).sees("status=130")
 		m.expect(0, "status", "job").says("is free")
 	}
 	if strings.Contains(s.screen.String(), "went on") {
@@ -52,7 +52,7 @@ func TestCtrlCEndsTheCommandAndTheScriptAroundIt(t *testing.T) {
 
 func TestCtrlZSuspendsTheJobAndFgResumesIt(t *testing.T) {
 	t.Parallel()
-	_, s := loginWithJob(t, askingJob)
+	_, s := loginWithJob(t)
 	for _, line := range []string{"quorumlock run job --ttl 1m -- ./job\n", "quorumlock run job --ttl 1m -- ./job | cat\n"} {
 		s.types(line).sees("Name?").types(ctrlZ).sees("resume it within", "Stopped", "ready> ")
 		s.types("fg\n").sees("quorumlock run").types("again\n").sees("Hello, again.", "ready> ").types(showStatus).sees("status=0")
@@ -67,13 +67,13 @@ func TestAJobLeftSuspendedIsEndedWithinItsLease(t *testing.T) {
 	s := m.login().types("quorumlock run job --ttl 3s -- ./job\n").sees("Name?")
 	pids := []int{m.pidIn("pid"), m.pidIn("grandchild")}
 	s.types(ctrlZ).sees("Stopped", "ready> ")
-	takeOver(t, rival, "job", pids...)
+	takeOver(t, rival, pids...)
 	s.types("fg\n").sees("stopped the command", "ready> ").types(showStatus).sees("status=76")
 }
 
 func TestAPipelineKeepsTheTerminalUntilTheCommandAsks(t *testing.T) {
 	t.Parallel()
-	m, s := loginWithJob(t, askingJob)
+	m, s := loginWithJob(t)
 	m.write("pager", "#!/bin/sh\nread line; ./job; touch paged\n", 0o700)
 	s.types("quorumlock run job -- sh -c 'echo; until [ -e paged ]; do sleep 0.05; done' | ./pager\n")
 	s.sees("Name?").types("pager\n").sees("Hello, pager.", "ready> ")
@@ -82,7 +82,7 @@ func TestAPipelineKeepsTheTerminalUntilTheCommandAsks(t *testing.T) {
 
 func TestABackgroundJobStopsForInputUntilFg(t *testing.T) {
 	t.Parallel()
-	_, s := loginWithJob(t, askingJob)
+	_, s := loginWithJob(t)
 	s.types("set -b; quorumlock run job --ttl 1m -- ./job &\n").sees("Name?", "Stopped")
 	s.types("fg\n").sees("quorumlock run").types("late\n").sees("Hello, late.")
 }

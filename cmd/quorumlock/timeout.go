@@ -9,6 +9,19 @@ import (
 	"github.com/quorumlock/quorumlock/quorum"
 )
 
+// firstExplanation is how long a command waits before it says why.
+const firstExplanation = 500 * time.Millisecond
+
+// sleep reports whether the time passed before the context ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
+
 // within limits a wait, unless the timeout is zero.
 func within(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
 	if timeout == 0 {

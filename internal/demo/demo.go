@@ -19,7 +19,7 @@ import (
 
 const (
 	lockName = "stock:42"
-	items    = 100
+	items    = 50
 	sellers  = 3
 	ttl      = time.Second
 	patience = time.Minute
@@ -91,7 +91,7 @@ func (d *demo) grant(ctx context.Context) error {
 		last = token
 		d.sayf("%s gets the lock with token %v and sells one: %d left.", s.name, token, d.shop.stock)
 	}
-	return d.rush(ctx, 9)
+	return d.rush(ctx, 4)
 }
 
 func (d *demo) loseNodes(ctx context.Context) error {
@@ -108,7 +108,7 @@ func (d *demo) loseNodes(ctx context.Context) error {
 		states = append(states, string(node.State))
 	}
 	d.sayf("Nodes: %s.", strings.Join(states, ", "))
-	return d.rush(ctx, 10)
+	return d.rush(ctx, 5)
 }
 
 func (d *demo) pauseHolder(ctx context.Context) error {

@@ -10,7 +10,7 @@ import (
 	"github.com/quorumlock/quorumlock/fencing"
 )
 
-func TestTheCountPassesOnlyWithAGuard(t *testing.T) {
+func TestTheCountFailsWithoutAGuard(t *testing.T) {
 	var mu sync.Mutex
 	unguarded := func(_ string, _ fencing.Token, access func() error) error {
 		mu.Lock()
@@ -18,15 +18,10 @@ func TestTheCountPassesOnlyWithAGuard(t *testing.T) {
 		return access()
 	}
 	synctest.Test(t, func(t *testing.T) {
-		config := cluster.Config{Nodes: 5, InMemory: true}
 		var out strings.Builder
-		if err := run(t.Context(), &out, config, new(fencing.Guard).Do); err != nil {
-			t.Errorf("with a guard: %v\n%s", err, &out)
-		}
-		out.Reset()
-		err := run(t.Context(), &out, config, unguarded)
-		if err == nil || !strings.Contains(err.Error(), "101 of 100") || strings.Contains(out.String(), "OK") {
-			t.Errorf("without one: %v\n%s", err, &out)
+		err := run(t.Context(), &out, cluster.Config{Nodes: 5, InMemory: true}, unguarded)
+		if err == nil || !strings.Contains(err.Error(), "51 of 50") || strings.Contains(out.String(), "OK") {
+			t.Errorf("%v\n%s", err, &out)
 		}
 	})
 }
