@@ -18,9 +18,9 @@ type MultiLease struct {
 	context context.Context
 }
 
-// AcquireAll is Acquire for several names. It takes them one by one in sorted
-// order, so callers cannot deadlock whatever order they give, and on failure
-// holds none. That does not cover locks that a caller held already.
+// AcquireAll is Acquire for several names. It waits for a name only while it
+// holds none that sorts later, so callers cannot deadlock whatever order they
+// give; that does not cover locks that they held already. On failure it holds none.
 func (c *Client) AcquireAll(ctx context.Context, names []string, options ...LockOption) (*MultiLease, error) {
 	return c.acquireAll(ctx, names, waitForHolder, options)
 }
@@ -48,26 +48,50 @@ func (c *Client) acquireAll(ctx context.Context, names []string, wait waiting, o
 			return nil, err
 		}
 	}
-	m := new(MultiLease)
-	// Losing one lock ends the wait for the next.
-	whileHeld, lost := context.WithCancelCause(ctx)
-	defer lost(nil)
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
-		h, err := c.acquire(whileHeld, name, script.Exclusive, wait, options)
-		if err != nil {
-			err = cmp.Or(m.Err(), err)
-			_ = m.Release(ctx)
-			return nil, err
-		}
-		onEnd(lost, h)
-		m.handles = append(m.handles, h)
+	names = slices.Compact(slices.Sorted(slices.Values(names)))
+	m, err := c.tryTogether(ctx, names, options)
+	if err != nil && wait == waitForHolder && !errors.Is(err, ErrConfig) {
+		err = m.waitFor(ctx, c, names[len(m.handles):], options)
 	}
-	if err := m.Err(); err != nil {
+	if err = cmp.Or(m.Err(), err); err != nil {
 		_ = m.Release(ctx)
 		return nil, err
 	}
 	m.context = m.bind(context.WithoutCancel(ctx))
 	return m, nil
+}
+
+// tryTogether asks for all names in one round trip, and keeps those before the
+// first that fails.
+func (c *Client) tryTogether(ctx context.Context, names []string, options []LockOption) (*MultiLease, error) {
+	handles := make([]*handle, len(names))
+	errs := together(len(names), func(i int) (err error) {
+		handles[i], err = c.acquire(ctx, names[i], script.Exclusive, tryOnce, options)
+		return err
+	})
+	failed := slices.Index(handles, nil)
+	if failed < 0 {
+		return &MultiLease{handles: handles}, nil
+	}
+	later := MultiLease{handles: slices.DeleteFunc(handles[failed:], func(h *handle) bool { return h == nil })}
+	_ = later.Release(ctx)
+	return &MultiLease{handles: handles[:failed]}, errs[failed]
+}
+
+// waitFor adds names one by one. Losing a lock ends the wait for the next.
+func (m *MultiLease) waitFor(ctx context.Context, c *Client, names []string, options []LockOption) error {
+	whileHeld, lost := context.WithCancelCause(ctx)
+	defer lost(nil)
+	onEnd(lost, m.handles...)
+	for _, name := range names {
+		h, err := c.acquire(whileHeld, name, script.Exclusive, waitForHolder, options)
+		if err != nil {
+			return err
+		}
+		onEnd(lost, h)
+		m.handles = append(m.handles, h)
+	}
+	return nil
 }
 
 // Token returns the fencing token of one name, or 0, which every guard
@@ -99,15 +123,19 @@ func (m *MultiLease) Extend(ctx context.Context) error { return m.each(ctx, (*ha
 // Release is Lease.Release for all the names.
 func (m *MultiLease) Release(ctx context.Context) error { return m.each(ctx, (*handle).Release) }
 
-// each runs the calls together, so that they share round trips.
 func (m *MultiLease) each(ctx context.Context, call func(*handle, context.Context) error) error {
-	errs := make([]error, len(m.handles))
+	return errors.Join(together(len(m.handles), func(i int) error { return call(m.handles[i], ctx) })...)
+}
+
+// together makes n calls at once, so that they share round trips.
+func together(n int, call func(i int) error) []error {
+	errs := make([]error, n)
 	var calls sync.WaitGroup
-	for i, h := range m.handles {
-		calls.Go(func() { errs[i] = call(h, ctx) })
+	for i := range n {
+		calls.Go(func() { errs[i] = call(i) })
 	}
 	calls.Wait()
-	return errors.Join(errs...)
+	return errs
 }
 
 func (m *MultiLease) bind(parent context.Context) context.Context {

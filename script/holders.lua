@@ -13,24 +13,21 @@ local function live_holder(key, owner)
   if holder and holder.left > 0 then return holder end
 end
 
--- Returns the live holders by owner and drops the others, or returns nil and a
--- refusal, touching nothing, if the key is not a lock of ours.
-local function all_holders(key)
+-- Calls visit(ms left, mode, owner, entry) for each live holder and drops the
+-- others. If the key is no lock of ours it returns a refusal and touches nothing.
+local function each_holder(key, visit)
   local left = call('PTTL', key)
-  if left == -1 then return nil, {'data'} end
-  local flat, holders = try('HGETALL', key), {}
-  if flat.err then return nil, {'foreign', left} end
+  if left == -1 then return {'data'} end
+  local flat, expired, match = try('HGETALL', key), {}, string.match
+  if flat.err then return {'foreign', left} end
   for i = 1, #flat, 2 do
-    holders[flat[i]] = parse_holder(flat[i + 1])
-    if not holders[flat[i]] then return nil, {'foreign', left} end
+    -- Less than parse_holder, since a semaphore may have a thousand.
+    local expiry, held_as = match(flat[i + 1], '^%d+ %d+ %d+ (%d+) (%S+) ')
+    if not expiry then return {'foreign', left} end
+    local ms = expiry - now
+    if ms > 0 then visit(ms, held_as, flat[i], flat[i + 1]) else expired[#expired + 1] = flat[i] end
   end
-  for i = 1, #flat, 2 do
-    if holders[flat[i]].left <= 0 then
-      call('HDEL', key, flat[i])
-      holders[flat[i]] = nil
-    end
-  end
-  return holders
+  for _, owner in ipairs(expired) do call('HDEL', key, owner) end
 end
 
 -- Returns why the key cannot be held in this mode now, or nil if it can.
@@ -44,21 +41,22 @@ local function conflict(key, wanted)
       return {'busy', sample.left}
     end
   end
-  local holders, refusal = all_holders(key)
-  if not holders then return refusal end
-  local taken, soonest = {}, math.huge
-  for _, holder in pairs(holders) do
-    local held_slot, held_size = string.match(holder.mode, '^(%d+)/(%d+)$')
-    if slot and held_slot then
-      if held_size ~= size then return {'size', tonumber(held_size)} end
-      taken[tonumber(held_slot)], soonest = true, math.min(soonest, holder.left)
-    elseif wanted ~= 's' or holder.mode ~= 's' then
-      return {'busy', holder.left}
+  local taken, holders, soonest, kind = {}, 0, math.huge, nil
+  local refusal = each_holder(key, function(left, held_as)
+    taken[held_as], holders, kind = true, holders + 1, held_as
+    if left < soonest then soonest = left end
+  end)
+  if refusal or not kind then return refusal end
+  local held_size = string.match(kind, '/(%d+)$')
+  if slot and held_size then
+    if held_size ~= size then return {'size', tonumber(held_size)} end
+    if not taken[wanted] then return end
+    for step = 1, holders < tonumber(size) and holders or 0 do
+      local other = (slot + step) % size
+      if not taken[format('%d/%s', other, size)] then return {'slot', other} end
     end
-  end
-  if not (slot and taken[tonumber(slot)]) then return end
-  for step = 1, size - 1 do
-    if not taken[(slot + step) % size] then return {'slot', (slot + step) % size} end
+  elseif wanted == 's' and kind == 's' then
+    return
   end
   return {'busy', soonest}
 end

@@ -19,6 +19,9 @@ local function dequeue(key, ticket)
   call('HDEL', META .. ':alive:' .. key, ticket)
 end
 
+-- More than a whole life is left only if the clock stepped back.
+local function is_alive(left) return left > 0 and left <= TICKET_LIFE end
+
 -- Iterates over the live tickets before a given one, or over all, as ticket, ms left, client, mode.
 local function waiters(key, before)
   local bound = before and '(' .. before or '+'
@@ -27,7 +30,7 @@ local function waiters(key, before)
       local ticket = call('ZRANGEBYLEX', QUEUE .. key, last and '(' .. last or '-', bound, 'LIMIT', '0', '1')[1]
       if not ticket then return end
       local left = (tonumber(call('HGET', META .. ':alive:' .. key, ticket)) or 0) - now
-      if left > 0 and left <= TICKET_LIFE then return ticket, left, string.match(ticket, ':(.*):(.*)$') end
+      if is_alive(left) then return ticket, left, string.match(ticket, ':(.*):(.*)$') end
       dequeue(key, ticket)
     end
   end

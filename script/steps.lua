@@ -58,14 +58,16 @@ local function leave(key, ticket)
 end
 
 local function inspect(key)
-  local holders, refusal = all_holders(key)
-  if not holders then return refusal end
   local lock = {'lock', 0}
-  for _ in waiters(key) do lock[2] = lock[2] + 1 end
-  for owner, h in pairs(holders) do
+  local refusal = each_holder(key, function(_, _, owner, entry)
+    local h = parse_holder(entry)
     lock[#lock + 1] = {owner, h.vote, h.left, tonumber(h.depth), h.mode, h.about}
+  end)
+  local expiries = call('HGETALL', META .. ':alive:' .. key)
+  for i = 2, #expiries, 2 do
+    if is_alive(expiries[i] - now) then lock[2] = lock[2] + 1 end
   end
-  return lock
+  return refusal or lock
 end
 
 steps = {
