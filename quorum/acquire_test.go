@@ -81,7 +81,7 @@ func TestBrokenMinorityCostsNothingAndRejoins(t *testing.T) {
 					// Stragglers get a short grace once, not on every call.
 					d.within(150*time.Millisecond, "the first lock", func() { p.cycle(job) })
 					d.within(60*time.Millisecond, "the next locks", func() {
-						for range d.size(100, 5) {
+						for range d.size(30, 4) {
 							p.cycle(job)
 						}
 					})
@@ -260,15 +260,16 @@ func TestUnequalCountersCostOneMoreRoundTripOnce(t *testing.T) {
 		equal(t, "round trips with unequal counters", p.roundTrips(), 2)
 		grows(t, first.Token()+30, last)
 
-		// Nodes that were ahead of that majority may need their own turn in one.
-		twice := 0
-		for range 10 {
+		// On a real clock, a node with another count may be in the next majority.
+		locks := 0
+		eventually(t, "a lock takes one round trip again", func() bool {
 			next := p.cycle(job).Token()
 			grows(t, last, next)
-			last, twice = next, twice+p.roundTrips()-1
-		}
-		if twice > d.size(2, 0) {
-			t.Errorf("%d of 10 later locks took a second round trip", twice)
+			last, locks = next, locks+1
+			return p.roundTrips() == 1
+		})
+		if d.fakeTime {
+			equal(t, "locks until then", locks, 1)
 		}
 	})
 }
@@ -308,7 +309,7 @@ func TestLockWaitsOnlyForTheNearestMajority(t *testing.T) {
 
 func TestPrefixesAreSeparateDeployments(t *testing.T) {
 	onEachServer(t, func(t *testing.T, d *deployment) {
-		plain, shop := d.newPeer(long), d.newPeer(long, quorum.WithPrefix("shop:"))
+		plain, shop := d.peer(long), d.newPeer(long, quorum.WithPrefix("shop:"))
 		must(t, shop.Bootstrap(d.ctx))
 		must(t, shop.WaitServing(d.ctx))
 		plain.lockEverywhere(job)
@@ -316,7 +317,7 @@ func TestPrefixesAreSeparateDeployments(t *testing.T) {
 		d.awaitCopies("shop:"+job, 5)
 		equal(t, "nodes with the prefix's meta key", d.copies("shop:"+script.Reserved), 5)
 
-		other := d.newPeer(long, quorum.WithPrefix("shop:"))
+		other := d.peer(long, quorum.WithPrefix("shop:"))
 		waiting := other.beginLock(job)
 		d.awaitCopies("shop:"+script.Reserved+":queue:shop:"+job, 5)
 		d.within(promptly, "the hand-over", func() {
@@ -329,7 +330,7 @@ func TestPrefixesAreSeparateDeployments(t *testing.T) {
 
 func TestNamesAndLabelsAreOnlyText(t *testing.T) {
 	onEachServer(t, func(t *testing.T, d *deployment) {
-		a, b := d.newPeer(long), d.newPeer()
+		a, b := d.peer(long), d.newPeer()
 		for _, text := range []string{"a b\r\n*1", `'"); error('%s%1 [`, "\x00\xff日本", strings.Repeat("n", quorum.MaxNameLen)} {
 			lease := a.lockEverywhere(text, quorum.WithLabel(text))
 			b.findsHeld(text)

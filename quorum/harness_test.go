@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"runtime/pprof"
 	"strconv"
 	"strings"
@@ -49,6 +50,8 @@ func TestMain(m *testing.M) {
 	}
 	// Most tests on real servers sleep through a TTL. A -parallel flag still wins.
 	_ = flag.Set("test.parallel", "8")
+	// Miniredis makes a Lua machine for each call, which keeps a small heap in collection.
+	debug.SetGCPercent(400)
 	goleak.VerifyTestMain(m)
 }
 
@@ -184,6 +187,9 @@ func (d *deployment) awaitCopies(key string, want int, nodes ...int) {
 // awaitQueue waits until every node has that many waiters for a key.
 func (d *deployment) awaitQueue(key string, want int) {
 	d.t.Helper()
+	if d.fakeTime {
+		synctest.Wait() // for tickets on their way out
+	}
 	for node := range d.Nodes() {
 		eventually(d.t, fmt.Sprintf("node %d has %d waiters", node, want), func() bool {
 			return d.do(node, "ZCARD", script.Reserved+":queue:"+key) == int64(want)
@@ -204,6 +210,9 @@ func (d *deployment) awaitOnlyMeta() {
 
 // goroutines counts those of this test that are in the library's code.
 func (d *deployment) goroutines() (count int) {
+	if d.fakeTime {
+		synctest.Wait()
+	}
 	var profile strings.Builder
 	must(d.t, pprof.Lookup("goroutine").WriteTo(&profile, 1))
 	_, stacks, _ := strings.Cut(profile.String(), "\n")

@@ -46,19 +46,18 @@ func TestTenThousandRacesOfCancelAcquireAndReleaseLeaveNothing(t *testing.T) {
 		races := d.size(10_000, 100)
 		p := d.peer(long, noTimeout)
 		p.Faults.Delay(time.Duration(d.size(0, 1)) * time.Millisecond) // or no fake time passes in a call
-		names := numbered(48)
+		idle, names := d.goroutines(), numbered(48)
 		var granted, cancelled atomic.Int64
 		must(t, spread(races, d.size(64, 16), func(i int) error {
 			random := rand.New(rand.NewPCG(1, uint64(i)))
 			ctx, cancel := context.WithCancel(d.ctx)
 			var racers sync.WaitGroup
 			defer racers.Wait()
-			// From 1 µs to 16 ms, to land in every phase on any machine.
-			racers.Go(func() {
-				time.Sleep(time.Microsecond << random.IntN(15))
-				cancel()
-			})
+			// From 1 µs to 1 s, or straight after the grant, to land in every phase on any machine.
+			timer := time.AfterFunc(time.Microsecond<<random.IntN(21), cancel)
+			defer timer.Stop()
 			lease, err := p.Acquire(ctx, names[i%len(names)])
+			racers.Go(cancel)
 			if errors.Is(err, context.Canceled) {
 				cancelled.Add(1)
 				return nil
@@ -74,8 +73,8 @@ func TestTenThousandRacesOfCancelAcquireAndReleaseLeaveNothing(t *testing.T) {
 		}
 
 		d.awaitOnlyMeta()
-		// For each node a link and a subscription, the monitor and the watchdog.
-		eventually(t, "only the client's own goroutines are left", func() bool { return d.goroutines() <= 5*5+2 })
+		const perSubscription = 3
+		eventually(t, "only the client's own goroutines are left", func() bool { return d.goroutines() <= idle+5*perSubscription })
 		must(t, p.Close())
 		equal(t, "releases", int64(len(p.observed(quorum.EventRelease))), granted.Load())
 		equal(t, "leases that Close found", len(p.observed(quorum.EventLost)), 0)

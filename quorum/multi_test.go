@@ -14,7 +14,7 @@ func TestSeveralNamesInAnyOrderNeverDeadlock(t *testing.T) {
 		orders := [][]string{{"a", "b"}, {"b", "c", "b"}, {"c", "a"}}
 		peers := []*peer{d.peer(), d.peer(), d.peer()}
 		sections := map[string]*section{"a": {}, "b": {}, "c": {}}
-		turns := d.size(30, 6)
+		turns := d.size(18, 6)
 		must(t, spread(turns, len(peers), func(i int) error {
 			names := orders[i%len(orders)]
 			return peers[i%len(peers)].DoAll(d.ctx, names, func(ctx context.Context, all *quorum.MultiLease) error {

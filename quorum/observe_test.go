@@ -28,9 +28,11 @@ func TestObserverSeesALeaseFromGrantToRelease(t *testing.T) {
 		must(t, lease.Release(d.ctx))
 		must(t, lease.Release(d.ctx))
 
+		// A renewal waits a moment for company.
+		renewal := min(max(p.onlyEvent(quorum.EventRenew).Duration, roundTrip), roundTrip+promptly)
 		for _, want := range []quorum.Event{
 			{Kind: quorum.EventAcquire, Duration: roundTrip, RoundTrips: 1},
-			{Kind: quorum.EventRenew, Duration: roundTrip + time.Millisecond}, // it waits for company
+			{Kind: quorum.EventRenew, Duration: renewal},
 			{Kind: quorum.EventRelease, Duration: roundTrip + shortTTL/2},
 		} {
 			want.Name, want.Token = job, int64(lease.Token())

@@ -58,7 +58,8 @@ func (p *peer) lock(name string, options ...quorum.LockOption) *quorum.Lease {
 	return need(p.Acquire(p.d.ctx, name, options...))(p.d.t)
 }
 
-// lockEverywhere also waits for the nodes beyond the majority.
+// lockEverywhere also waits for the nodes beyond the majority, to which the
+// client must be connected already.
 func (p *peer) lockEverywhere(name string, options ...quorum.LockOption) *quorum.Lease {
 	p.d.t.Helper()
 	lease := p.lock(name, options...)
@@ -143,7 +144,7 @@ func (c *tappedConn) Write(data []byte) (int, error) {
 	p := c.peer
 	c.sent.advance(data)
 	p.scripts.Add(c.sent.count("\r\nEVAL"))
-	p.acquires.Add(c.sent.count("\r\n$1\r\na\r\n"))
+	p.acquires.Add(c.sent.count("\r\n$1\r\na\r\n") + c.sent.count("\r\n$1\r\nw\r\n"))
 	p.renewals.Add(c.sent.count("\r\n$1\r\nn\r\n"))
 	if p.deaf.Load() && c.sent.count("\r\nSUBSCRIBE\r\n") > 0 {
 		data = bytes.Replace(data, []byte(":wake:"), []byte(":deaf:"), 1)

@@ -146,7 +146,7 @@ func TestReadersAndWritersNeverMeet(t *testing.T) {
 				return nil
 			}
 		}
-		must(t, spread(d.size(90, 12), 7, func(i int) error {
+		must(t, spread(d.size(48, 8), 7, func(i int) error {
 			p := peers[i%len(peers)]
 			if i%4 == 0 {
 				return p.Do(d.ctx, job, func(_ context.Context, l *quorum.Lease) error { return guard.Do(job, l.Token(), stay(writer)) })

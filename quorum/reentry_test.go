@@ -11,7 +11,7 @@ import (
 
 func TestReentryIsCountedAndKeepsTheToken(t *testing.T) {
 	onEachServer(t, func(t *testing.T, d *deployment) {
-		p, rival := d.newPeer(long), d.newPeer()
+		p, rival := d.peer(long), d.newPeer()
 		awaitDepth := func(depth int) {
 			eventually(t, "the nodes show the depth", func() bool { return rival.holder(job).Depth == depth })
 		}

@@ -12,7 +12,7 @@ import (
 
 func TestReleaseWithACancelledContextDeletesTheKeys(t *testing.T) {
 	onEachServer(t, func(t *testing.T, d *deployment) {
-		lease := d.newPeer(long).lockEverywhere(job)
+		lease := d.peer(long).lockEverywhere(job)
 		must(t, lease.Release(d.cancelled()))
 		d.awaitOnlyMeta()
 		wantKinds(t, lease.Err(), quorum.ErrReleased)
@@ -35,7 +35,7 @@ func TestCloseStraightAfterReleaseReachesTheSlowNodesToo(t *testing.T) {
 
 func TestOldReleaseLeavesTheSameClientsNewLock(t *testing.T) {
 	onEachServer(t, func(t *testing.T, d *deployment) {
-		p, rival := d.newPeer(long), d.newPeer()
+		p, rival := d.peer(long), d.newPeer()
 		old := p.lock(job)
 		oldRelease := d.claimOf(job).Release()
 		must(t, old.Release(d.ctx))

@@ -214,9 +214,9 @@ func TestManyLeasesShareOneSchedulerAndTheirRenewalsShareCalls(t *testing.T) {
 		p := d.peer(short)
 		idle := d.goroutines()
 		lease := need(p.AcquireAll(d.ctx, numbered(20)))(t)
+		time.Sleep(100 * time.Millisecond)
 		equal(t, "goroutines", d.goroutines(), idle)
 
-		time.Sleep(promptly)
 		scripts := p.scripts.Load()
 		time.Sleep(shortTTL)
 		must(t, lease.Err())

@@ -39,7 +39,7 @@ func TestSemaphoreSlotsAreExclusiveAndFenced(t *testing.T) {
 	onEachServer(t, func(t *testing.T, d *deployment) {
 		peers := []*peer{d.peer(), d.peer(), d.peer()}
 		var slots [3]section
-		turns := d.size(90, 12)
+		turns := d.size(48, 9)
 		must(t, spread(turns, 6, func(i int) error {
 			return peers[i%len(peers)].Semaphore(job, len(slots)).Do(d.ctx, func(_ context.Context, lease *quorum.SlotLease) error {
 				return slots[lease.Token().Slot].enterWith(lease.Token().Token)

@@ -113,8 +113,11 @@ func TestReleaseWakesOnlyTheNext(t *testing.T) {
 	onFakeClock(t, func(t *testing.T, d *deployment) {
 		lease := d.peer().lockEverywhere(job)
 		peers, waiters := d.queue(job, 3)
+		// A node that the winner reaches before the release does is left free, and wakes one more.
+		peers[0].Faults.Delay(2 * time.Millisecond)
 		attempts := func() int64 { return peers[1].acquires.Load() + peers[2].acquires.Load() }
 		before := attempts()
+		grows(t, 2*5, before) // one with no ticket, and then more
 		d.handOver(lease, waiters[0], promptly)
 		time.Sleep(promptly)
 		grows(t, 0, peers[0].wakeups.Load())
@@ -158,7 +161,7 @@ func TestHundredIdleClientsSendFewCommands(t *testing.T) {
 		start, before := time.Now(), sent()
 		time.Sleep(10 * time.Second)
 		// A poll about each second, and an audit of the node every other.
-		if rate := float64(sent()-before) / clients / 5 / time.Since(start).Seconds(); rate > 2.5 {
+		if rate := float64(sent()-before) / clients / 5 / time.Since(start).Seconds(); rate == 0 || rate > 2.5 {
 			t.Errorf("a waiter sends each node %.1f commands a second", rate)
 		}
 	})
@@ -175,7 +178,7 @@ func TestHundredIdleGoroutinesCostTheNodesNoMoreThanOne(t *testing.T) {
 		time.Sleep(idle)
 		d.awaitQueue(job, 1)
 		// Three to join and subscribe, then polls, which jitter shortens by up to a quarter.
-		if attempts := p.acquires.Load() / 5; attempts > 3+int64(idle/(pollInterval*3/4)) {
+		if attempts := p.acquires.Load() / 5; attempts < int64(idle/pollInterval) || attempts > 3+int64(idle/(pollInterval*3/4)) {
 			t.Errorf("%d attempts in %v", attempts, idle)
 		}
 	})
@@ -237,6 +240,7 @@ func TestPartitionedWaiterStepsAsideAndKeepsItsPlace(t *testing.T) {
 		lease = d.handOver(lease, waiters[1], script.TicketLife+promptly)
 
 		cut.Heal()
+		time.Sleep(pollInterval)
 		d.awaitQueue(job, 2)
 		lease = d.handOver(lease, waiters[0], promptly)
 		d.handOver(lease, waiters[2], promptly)
@@ -340,7 +344,7 @@ func TestHandOverCostsTheSameHoweverManyWait(t *testing.T) {
 					attempts += peers[i].acquires.Load()
 				}
 				// A waiter's first try can be ahead of the release on some nodes.
-				if each := float64(attempts) / 5 / float64(waiting); each > 3 {
+				if each := float64(attempts) / 5 / float64(waiting); each < 1 || each > 3 {
 					t.Errorf("%.1f attempts for each hand-over", each)
 				}
 			})

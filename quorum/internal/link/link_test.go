@@ -7,6 +7,7 @@ import (
 	"net"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -180,9 +181,12 @@ func TestLoneRequestGoesAtOnceAndTheNextShareABatch(t *testing.T) {
 func TestUnhurriedRequestWaitsBrieflyForCompany(t *testing.T) {
 	run(t, func(r *rig) {
 		r.wantErr(r.probe(), nil)
+		var moot atomic.Bool
 		r.send("a", Request{Unhurried: true})
+		r.send("no longer needed", Request{Unhurried: true, Moot: &moot})
+		moot.Store(true)
 		r.expect("")
-		time.Sleep(linger)
+		time.Sleep(longestLinger)
 		r.expect("EVAL a").answer()
 		r.send("b", Request{Unhurried: true})
 		r.send("c", Request{})
