@@ -93,6 +93,9 @@ func (c *caller) runSection(ctx context.Context, section *Section) {
 				At: grant.Ended, Lock: c.Lock, Text: fmt.Sprintf("Client %d's section failed: %v", c.Client, err),
 			})
 		}
+		if grant.Mode != history.Shared {
+			c.lock.countFinished(grant.Slot, 1)
+		}
 		if healed != 0 && grant.Granted >= healed {
 			c.Resumed = grant.Granted
 		}

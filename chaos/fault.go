@@ -51,7 +51,10 @@ const (
 type Fault struct {
 	Kind FaultKind
 	At   time.Duration // from the start of the run
-	For  time.Duration
+	// For is the least length. A fault of links stays until traffic has met it.
+	// A Holder's pause past the TTL stays, up to five times as long, until
+	// another holder has finished a section.
+	For time.Duration
 	// Nodes are the indexes of the nodes, or of the links' far ends. A fault of
 	// links takes none to mean all.
 	Nodes []int

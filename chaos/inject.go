@@ -17,6 +17,8 @@ type ambush struct {
 	caught chan int      // the holder's client
 	sprung chan struct{} // closed once the fault is in force
 	over   chan struct{}
+	// replaced, set by the holder, reports whether another has done its work since.
+	replaced func() bool
 }
 
 // injectAll begins the faults in order, and returns when all have ended.
@@ -32,7 +34,7 @@ func (r *run) injectAll(ctx context.Context, scenario []Fault) error {
 		}
 		record := &history.Fault{Kind: string(fault.Kind), Nodes: fault.Nodes}
 		r.faults = append(r.faults, record)
-		ambush := &ambush{fault.Kind, make(chan int), make(chan struct{}), make(chan struct{})}
+		ambush := &ambush{kind: fault.Kind, caught: make(chan int), sprung: make(chan struct{}), over: make(chan struct{})}
 		clients, found := r.targets(ctx, fault, ambush)
 		record.Start = r.elapsed()
 		if !found {
@@ -40,13 +42,14 @@ func (r *run) injectAll(ctx context.Context, scenario []Fault) error {
 			return inForce.Wait()
 		}
 		lateness = record.Start - fault.At
-		record.Text = fault.describe(clients, r.config)
+		text := fault.describe(clients, r.config)
+		record.Text = text
 		if !fault.Kind.ofNodes() {
 			record.Clients = clients
 		}
 		inForce.Go(func() error { return r.inject(ctx, fault, record, ambush) })
 		<-ambush.sprung
-		r.report(record.Text)
+		r.report(text)
 	}
 	r.waitUntil(ctx, r.config.Duration)
 	return inForce.Wait()
@@ -62,6 +65,15 @@ func (r *run) waitUntil(ctx context.Context, at time.Duration) bool {
 		sleep(ctx, min(left, r.config.TTL))
 	}
 	return false
+}
+
+func (r *run) waitFor(ctx context.Context, happened func() bool, limit time.Duration) bool {
+	for end := r.elapsed() + limit; !happened(); {
+		if r.elapsed() >= end || !sleep(ctx, r.config.TTL/50) {
+			return false
+		}
+	}
+	return true
 }
 
 func (r *run) reachedTargets() bool {
@@ -113,15 +125,20 @@ func (r *run) inject(ctx context.Context, fault Fault, record *history.Fault, a 
 	close(a.sprung)
 	if err == nil {
 		sleep(ctx, fault.For)
-		// A link may be idle for a while, so its fault stays until something meets it.
-		for limit := r.elapsed() + r.config.RecoveryLimit; !effect.fired() && r.elapsed() < limit && ctx.Err() == nil; {
-			sleep(ctx, r.config.TTL/50)
+		// On a slow machine a fault could pass unnoticed. So one of links stays
+		// until traffic meets it, and a pause past the TTL until there is a successor.
+		record.Fired = r.waitFor(ctx, effect.fired, r.config.RecoveryLimit)
+		if fault.Kind == Pause && fault.Client == Holder && fault.For > r.config.TTL {
+			r.waitFor(ctx, a.replaced, 4*fault.For)
 		}
-		record.Fired = effect.fired()
 		err = effect.end()
 	}
 	if !fault.Kind.instant() {
 		record.End = r.elapsed()
+	}
+	if !fault.Kind.ofNodes() {
+		fault.For = record.End - record.Start
+		record.Text = fault.describe(record.Clients, r.config)
 	}
 	if fault.Kind.jumpsClocks() {
 		record.ClocksWrongUntil = record.End + r.config.TTL + fault.Amount.Abs()

@@ -29,11 +29,12 @@ type lock struct {
 	mu       sync.Mutex
 	values   map[int]int64 // by slot, less the workload's initial value
 	accesses int
+	finished map[int]int // by slot, the sections that were not shared and ran to their end
 	pending  []history.Grant
 }
 
 func newLock(name string, workload Workload) *lock {
-	return &lock{name: name, workload: workload, idle: semaphore.NewWeighted(maxClients), values: map[int]int64{}}
+	return &lock{name: name, workload: workload, idle: semaphore.NewWeighted(maxClients), values: map[int]int64{}, finished: map[int]int{}}
 }
 
 func (l *lock) apply(slot int, access *history.Access, now func() time.Duration) {
@@ -44,6 +45,14 @@ func (l *lock) apply(slot int, access *history.Access, now func() time.Duration)
 	}
 	l.accesses++
 	access.At, access.Order, access.Value = now(), l.accesses, l.values[slot]+l.workload.Initial
+}
+
+// countFinished adds to the slot's finished sections and returns their number.
+func (l *lock) countFinished(slot, more int) int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.finished[slot] += more
+	return l.finished[slot]
 }
 
 func (l *lock) addPending(grant history.Grant) (pending int) {

@@ -102,8 +102,10 @@ func (l *redlockLease) keepRenewing() (stop func()) {
 	}
 }
 
+// onMajority gives the nodes a quarter of the TTL. The usual 5% would starve
+// the control on a busy machine, at TTLs as short as a run's.
 func (l *redlockLease) onMajority(script *redis.Script) bool {
-	ctx, cancel := context.WithTimeout(context.Background(), max(l.TTL/20, 50*time.Millisecond))
+	ctx, cancel := context.WithTimeout(context.Background(), l.TTL/4)
 	defer cancel()
 	var agreed atomic.Int64
 	var calls sync.WaitGroup

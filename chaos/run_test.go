@@ -78,6 +78,12 @@ func TestPausedHolderIsFencedOrLosesUpdates(t *testing.T) {
 	expectStatus(t, control, history.Exclusion, history.Pass)
 }
 
+func TestPauseOutlastsASlowSuccessor(t *testing.T) {
+	config := small(chaos.PlainRedlock())
+	config.Scenario = append(config.Scenario, chaos.Fault{Kind: chaos.Partition, At: 200 * ms, For: 2 * time.Second, Client: chaos.AllClients})
+	expectStatus(t, simulate(t, config), history.Updates, history.Violated)
+}
+
 func TestForgetfulNodeGivesOnlyTheControlTwoHolders(t *testing.T) {
 	for subject, want := range map[*chaos.Subject]history.Status{
 		new(chaos.Quorumlock()): history.Pass, new(chaos.PlainRedlock()): history.Violated,

@@ -50,6 +50,9 @@ func (s *Section) Work() error {
 }
 
 func (s *Section) suffer(a *ambush) error {
+	lock := s.caller.lock
+	before := lock.countFinished(s.Slot, 0)
+	a.replaced = func() bool { return lock.countFinished(s.Slot, 0) > before }
 	a.caught <- s.Client
 	<-a.sprung
 	if a.kind == Pause {

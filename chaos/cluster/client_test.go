@@ -136,6 +136,16 @@ func TestDelayedRequestLandsAfterANewerConnection(t *testing.T) {
 	})
 }
 
+func TestDialTakesARoundTripAndCountsAsAHit(t *testing.T) {
+	inMemory(t, func(t *testing.T, client *cluster.Client, node *cluster.Node) {
+		delay, began := client.Delay(time.Second), time.Now()
+		_, err := client.Dial(t.Context(), "tcp", node.Addr())
+		if err != nil || time.Since(began) != time.Second || delay.Hits() != 1 {
+			t.Errorf("after %v and %d hits: %v", time.Since(began), delay.Hits(), err)
+		}
+	})
+}
+
 func TestPauseStopsClockAndNetwork(t *testing.T) {
 	inMemory(t, func(t *testing.T, client *cluster.Client, node *cluster.Node) {
 		writer, reader := dial(t, client, node), dial(t, client, node)

@@ -35,6 +35,8 @@ func (f LinkFault) touchesReplies() bool {
 
 func (f LinkFault) blocks() bool { return f.BlockRequests || f.BlockReplies }
 
+func (f LinkFault) touchesDials() bool { return f.blocks() || f.RequestDelay+f.ReplyDelay > 0 }
+
 func (f LinkFault) plus(g LinkFault) LinkFault {
 	return LinkFault{
 		BlockRequests: f.BlockRequests || g.BlockRequests,
@@ -164,7 +166,7 @@ func (l *link) dial(ctx context.Context) (net.Conn, error) {
 func (l *link) handshake(ctx context.Context) error {
 	for ctx.Err() == nil {
 		l.mu.Lock()
-		fault, _ := l.meet(LinkFault.blocks)
+		fault, _ := l.meet(LinkFault.touchesDials)
 		changed := l.changed
 		l.mu.Unlock()
 
