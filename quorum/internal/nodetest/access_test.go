@@ -125,14 +125,17 @@ func handOver(a, b *process) {
 	must(t, <-waited)
 }
 
+func onlyForWakeUps(rule string) bool {
+	return rule[0] == '&' || slices.Contains([]string{"+publish", "+subscribe", "+ping"}, rule)
+}
+
 func TestEachMissingPermissionIsReported(t *testing.T) {
 	onRealServers(t, func(t *testing.T, kind cluster.Config) {
 		s, acl := blank(t, kind, 1), documentedACL(t)
 		s.grant(acl)
 		must(t, s.client(asUser...).Bootstrap(bounded(t)))
 		for at, rule := range acl {
-			// These three only serve wake-ups, without which waiters poll.
-			if !strings.ContainsAny(rule[:1], "+~") || slices.Contains([]string{"+publish", "+subscribe", "+ping"}, rule) {
+			if !strings.ContainsAny(rule[:1], "+~") || onlyForWakeUps(rule) {
 				continue
 			}
 			s.grant(slices.Delete(slices.Clone(acl), at, at+1))
@@ -147,13 +150,19 @@ func TestEachMissingPermissionIsReported(t *testing.T) {
 			}
 			must(t, p.Close())
 		}
+
+		s.grant(acl)
+		otherDatabase := []string{s.addr(0) + "/1"}
+		wantError(t, s.clientOf(otherDatabase, asUser...).refusal(), quorum.ErrConfig, "'select'")
+		s.grant(append(acl, "+select"))
+		must(t, s.clientOf(otherDatabase, asUser...).Bootstrap(bounded(t)))
 	})
 }
 
 func TestWaitingWithoutChannels(t *testing.T) {
 	onRealServers(t, func(t *testing.T, kind cluster.Config) {
 		s := blank(t, kind, 1)
-		s.grant(slices.DeleteFunc(documentedACL(t), func(rule string) bool { return rule[0] == '&' }))
+		s.grant(slices.DeleteFunc(documentedACL(t), onlyForWakeUps))
 		holder, waiter := s.client(asUser...), s.client(asUser...)
 		must(t, holder.Bootstrap(bounded(t)))
 		lease := holder.lock(quorum.WithTTL(5 * time.Minute))

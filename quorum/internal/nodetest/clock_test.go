@@ -34,10 +34,10 @@ func TestTokensGrowWhateverTheNodesClocksDo(t *testing.T) {
 			p.cycle()
 			must(t, p.Close())
 		}
-		s.restart(0)
+		s.restart(1)
 		p := s.client()
 		p.waitServing()
-		p.cut(1).cycle()
+		p.cut(2).cycle()
 	})
 }
 

@@ -174,6 +174,15 @@ func TestFailBackWithTheConnectionOpen(t *testing.T) {
 	})
 }
 
+func TestFirstReplicaCountsAsARestart(t *testing.T) {
+	onRealServers(t, func(t *testing.T, kind cluster.Config) {
+		kind.ServerArgs = []string{"--repl-diskless-sync-delay", "0"}
+		s := serving(t, kind, 1, 1)
+		s.replicate(1, 0)
+		s.client().wantState(0, quorum.NodeRecovering)
+	})
+}
+
 func TestReachableMajorityRotates(t *testing.T) {
 	everywhere(t, func(t *testing.T, kind cluster.Config) {
 		s := serving(t, kind, 5, 0)

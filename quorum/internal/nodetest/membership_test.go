@@ -96,6 +96,18 @@ func TestReplaceNodeRefusesWhatIsNotSafe(t *testing.T) {
 	})
 }
 
+func TestOneNodeGoneForGoodWhileAnotherRestarts(t *testing.T) {
+	inMemory(t, func(t *testing.T, kind cluster.Config) {
+		s := serving(t, kind, 3, 1)
+		s.client().cut(2).lock(quorum.WithoutRenewal())
+		s.kill(0)
+		s.restart(1)
+		_, err := s.client().ReplaceNode(bounded(t), s.addr(0), s.addr(3))
+		wantError(t, err, quorum.ErrNoQuorum)
+		s.clientOf([]string{withID(s.addr(3), s.addr(0)), s.addr(1), s.addr(2)}).cycle()
+	})
+}
+
 func TestReset(t *testing.T) {
 	everywhere(t, func(t *testing.T, kind cluster.Config) {
 		s := blank(t, kind, 3)

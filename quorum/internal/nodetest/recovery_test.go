@@ -3,6 +3,7 @@ package nodetest
 import (
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -34,10 +35,14 @@ func TestAnotherClientFinishesARecovery(t *testing.T) {
 		noSecondHolder(s, func(*process) {
 			s.restart(pivot)
 			first := s.client()
-			died := first.dieAfter(5) // one mark and four fences
-			eventually(t, "the first client dies", func() bool {
+			var died atomic.Bool
+			first.intercept(func(_ int, step string) bool {
+				died.CompareAndSwap(false, step == "admit")
+				return !died.Load()
+			})
+			eventually(t, "the first client dies just before its last step", func() bool {
 				_, _ = first.Inspect(bounded(t), lockName)
-				return died()
+				return died.Load()
 			})
 			must(t, first.Close())
 		})
@@ -225,6 +230,7 @@ func TestRecoveringNodesDoNotKeepALeaseAlive(t *testing.T) {
 // loseMajority has nodes forget a lease that is as long as the blind wait allows.
 func loseMajority(t *testing.T, kind cluster.Config, lose func(*site)) {
 	s := serving(t, kind, 5, 0)
+	time.Sleep(2 * time.Second) // uptime that must not count toward the wait
 	holder := s.client().cut(3, 4)
 	holder.lock(quorum.WithTTL(quorum.DefaultTTL), quorum.WithoutRenewal())
 	holder.cut(0, 1, 2)
@@ -238,11 +244,7 @@ func loseMajority(t *testing.T, kind cluster.Config, lose func(*site)) {
 
 func TestAllNodesAreFlushed(t *testing.T) {
 	everywhere(t, func(t *testing.T, kind cluster.Config) {
-		loseMajority(t, kind, func(s *site) {
-			// Uptime that must not count toward the wait.
-			time.Sleep(3 * time.Second)
-			s.flush(upTo(5)...)
-		})
+		loseMajority(t, kind, func(s *site) { s.flush(upTo(5)...) })
 	})
 }
 
