@@ -73,10 +73,10 @@ func (s site) redigoPool(address string) (*redigo.Pool, error) {
 func (s site) fill(borrow func() (io.Closer, error)) error {
 	for range s.Callers {
 		conn, err := borrow()
-		defer conn.Close()
 		if err != nil {
-			return err
+			return errors.Join(err, conn.Close())
 		}
+		defer conn.Close()
 	}
 	return nil
 }

@@ -52,7 +52,7 @@ func (t target) judge(own samples, earlier map[string]samples) verdict {
 	v := verdict{Target: t.text, Outcome: missed}
 	v.Rounds, v.Against = t.value(own, earlier)
 	switch {
-	case own.series(ours, failures).sum()+own.series(ours, overlaps).sum() > 0:
+	case own.series(ours, failures).sum()+own.series(ours, overlaps).sum()+own.series(ours, lost).sum() > 0:
 		v.Outcome = failed
 	case len(v.Rounds) == 0:
 		v.Outcome = notMeasured
