@@ -74,7 +74,6 @@ func ExampleClient_TryAcquire() {
 	if err != nil {
 		log.Panic(err)
 	}
-	defer lease.Release(ctx)
 
 	_, err = client.TryAcquire(ctx, "report")
 	switch {
@@ -83,7 +82,10 @@ func ExampleClient_TryAcquire() {
 	case errors.Is(err, quorum.ErrNoQuorum):
 		fmt.Println("too few nodes:", err)
 	}
-	// Output: someone else is on it
+	fmt.Println(lease.Release(ctx))
+	// Output:
+	// someone else is on it
+	// <nil>
 }
 
 func ExampleClient_DoRead() {
@@ -142,20 +144,30 @@ func ExampleSemaphore() {
 	defer stop()
 	ctx := context.Background()
 
-	encoders := client.Semaphore("encoders", 2)
-	for range 3 {
-		lease, err := encoders.TryAcquire(ctx)
-		if err != nil {
-			fmt.Println("full:", errors.Is(err, quorum.ErrHeld))
-			break
-		}
-		defer lease.Release(ctx)
-		fmt.Println("slot 0 or 1:", lease.Token().Slot < 2)
-	}
+	var guard fencing.Guard
+	err := client.Semaphore("encoders", 2).Do(ctx, func(_ context.Context, lease *quorum.SlotLease) error {
+		return guard.DoSlot("encoders", lease.Token(), func() error {
+			fmt.Println("encoding in slot 0 or 1:", lease.Token().Slot < 2)
+			return nil
+		})
+	})
+	fmt.Println(err)
 	// Output:
-	// slot 0 or 1: true
-	// slot 0 or 1: true
-	// full: true
+	// encoding in slot 0 or 1: true
+	// <nil>
+}
+
+func ExampleSemaphore_TryAcquire() {
+	client, stop := embeddedClient()
+	defer stop()
+	ctx := context.Background()
+
+	encoders := client.Semaphore("encoders", 2)
+	_, first := encoders.TryAcquire(ctx)
+	_, second := encoders.TryAcquire(ctx)
+	_, third := encoders.TryAcquire(ctx)
+	fmt.Println(first, second, errors.Is(third, quorum.ErrHeld))
+	// Output: <nil> <nil> true
 }
 
 func ExampleElection() {
@@ -168,7 +180,6 @@ func ExampleElection() {
 	if err != nil {
 		log.Panic(err)
 	}
-	defer leadership.Resign(ctx)
 
 	for leader, err := range election.Observe(ctx) {
 		if err == nil {
@@ -176,7 +187,10 @@ func ExampleElection() {
 			break
 		}
 	}
-	// Output: 10.0.0.7:8080 true
+	fmt.Println(leadership.Resign(ctx))
+	// Output:
+	// 10.0.0.7:8080 true
+	// <nil>
 }
 
 func ExampleClient_ForceRelease() {

@@ -14,7 +14,7 @@ func TestInspectShowsAnotherClientsLockOrUnknown(t *testing.T) {
 		a, b := d.peer(long), d.peer()
 		equal(t, "holders of a free lock", len(need(b.Inspect(d.ctx, job))(t).Holders), 0)
 		lease := a.lockEverywhere(job, quorum.WithLabel("nightly report"))
-		d.queue(job, 2)
+		d.queue(2)
 
 		holder := b.holder(job)
 		equal(t, "host", holder.Host, need(os.Hostname())(t))
@@ -72,7 +72,7 @@ func TestForceReleaseFreesOnlyTheGivenToken(t *testing.T) {
 	onEachServer(t, func(t *testing.T, d *deployment) {
 		p, operator := d.peer(long), d.peer()
 		lease := p.lockEverywhere(job)
-		_, waiters := d.queue(job, 1)
+		_, waiters := d.queue(1)
 		wantKinds(t, operator.ForceRelease(d.ctx, job, lease.Token()+1), quorum.ErrLost)
 		equal(t, "copies", d.copies(job), 5)
 

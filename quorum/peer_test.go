@@ -68,15 +68,15 @@ func (p *peer) lockEverywhere(name string, options ...quorum.LockOption) *quorum
 }
 
 // cycle takes and releases a lock.
-func (p *peer) cycle(name string, options ...quorum.LockOption) *quorum.Lease {
+func (p *peer) cycle(name string) *quorum.Lease {
 	p.d.t.Helper()
-	lease := p.lock(name, options...)
+	lease := p.lock(name)
 	must(p.d.t, lease.Release(p.d.ctx))
 	return lease
 }
 
-func (p *peer) beginLock(name string, options ...quorum.LockOption) *call[*quorum.Lease] {
-	return begin(func() (*quorum.Lease, error) { return p.Acquire(p.d.ctx, name, options...) })
+func (p *peer) beginLock(name string) *call[*quorum.Lease] {
+	return begin(func() (*quorum.Lease, error) { return p.Acquire(p.d.ctx, name) })
 }
 
 func (p *peer) findsHeld(name string) {

@@ -14,8 +14,8 @@ import (
 	"github.com/quorumlock/quorumlock/quorum"
 )
 
-func (p *peer) beginRead(options ...quorum.LockOption) *call[*quorum.ReadLease] {
-	return begin(func() (*quorum.ReadLease, error) { return p.AcquireRead(p.d.ctx, job, options...) })
+func (p *peer) beginRead() *call[*quorum.ReadLease] {
+	return begin(func() (*quorum.ReadLease, error) { return p.AcquireRead(p.d.ctx, job) })
 }
 
 func TestReadersShareAndExcludeAWriter(t *testing.T) {
@@ -45,7 +45,7 @@ func TestLaterReadersWaitBehindAWriterAndThenEnterTogether(t *testing.T) {
 		a, b := d.peer(), d.peer()
 		reader := need(a.AcquireRead(d.ctx, job))(t)
 		d.awaitCopies(job, 5)
-		_, writers := d.queue(job, 1)
+		_, writers := d.queue(1)
 		wantKinds(t, errOf(b.TryAcquireRead(d.ctx, job)), quorum.ErrHeld)
 		later := []*call[*quorum.ReadLease]{a.beginRead(), a.beginRead(), a.beginRead(), b.beginRead()}
 		d.awaitQueue(job, 3)
@@ -97,7 +97,7 @@ func TestEachReaderHasItsOwnExpiry(t *testing.T) {
 		crashed.crash()
 		// A short reader that comes later must not cut the long one's time.
 		must(t, need(living.AcquireRead(d.ctx, job, short))(t).Release(d.ctx))
-		_, writers := d.queue(job, 1)
+		_, writers := d.queue(1)
 		time.Sleep(2 * shortTTL)
 		wantKinds(t, dead.Err(), quorum.ErrLost)
 		equal(t, "the remaining reader", living.holder(job).Token, fencing.Token(alive.Token()))
@@ -120,7 +120,7 @@ func TestReadReentersAnyLeaseButNeverUpgrades(t *testing.T) {
 
 		reader := need(p.AcquireRead(d.ctx, job))(t)
 		d.awaitCopies(job, 5)
-		d.queue(job, 1)
+		d.queue(1)
 		equal(t, "token inside a read", need(p.AcquireRead(reader.Context(), job))(t).Token(), reader.Token())
 		wantKinds(t, errOf(p.Acquire(reader.Context(), job)), quorum.ErrConfig)
 		must(t, reader.Err())

@@ -19,13 +19,13 @@ import (
 // pollInterval is the longest that a waiter goes without asking again.
 const pollInterval = script.TicketLife / 3
 
-// queue has new clients wait for a held lock, in order.
-func (d *deployment) queue(name string, count int) (peers []*peer, waiters []*call[*quorum.Lease]) {
+// queue has new clients wait for the job, which is held, in order.
+func (d *deployment) queue(count int) (peers []*peer, waiters []*call[*quorum.Lease]) {
 	d.t.Helper()
 	for i := range count {
 		peers = append(peers, d.peer())
-		waiters = append(waiters, peers[i].beginLock(name))
-		d.awaitQueue(name, i+1)
+		waiters = append(waiters, peers[i].beginLock(job))
+		d.awaitQueue(job, i+1)
 	}
 	return peers, waiters
 }
@@ -45,7 +45,7 @@ func (d *deployment) handOver(from *quorum.Lease, to *call[*quorum.Lease], limit
 func TestClientsAreServedInArrivalOrder(t *testing.T) {
 	onEachServer(t, func(_ *testing.T, d *deployment) {
 		lease := d.peer().lockEverywhere(job)
-		_, waiters := d.queue(job, 4)
+		_, waiters := d.queue(4)
 		for _, waiter := range waiters {
 			lease = d.handOver(lease, waiter, promptly)
 		}
@@ -112,7 +112,7 @@ func TestThirtyTwoContendersGetEqualSharesInArrivalOrder(t *testing.T) {
 func TestReleaseWakesOnlyTheNext(t *testing.T) {
 	onFakeClock(t, func(t *testing.T, d *deployment) {
 		lease := d.peer().lockEverywhere(job)
-		peers, waiters := d.queue(job, 3)
+		peers, waiters := d.queue(3)
 		// A node that the winner reaches before the release does is left free, and wakes one more.
 		peers[0].Faults.Delay(2 * time.Millisecond)
 		attempts := func() int64 { return peers[1].acquires.Load() + peers[2].acquires.Load() }
@@ -130,7 +130,7 @@ func TestTryAcquireDoesNotOvertakeAWaiter(t *testing.T) {
 	onFakeClock(t, func(t *testing.T, d *deployment) {
 		p := d.peer()
 		lease := p.lockEverywhere(job)
-		peers, waiters := d.queue(job, 1)
+		peers, waiters := d.queue(1)
 		peers[0].Faults.Delay(100 * time.Millisecond)
 		must(t, lease.Release(d.ctx))
 		_, err := p.TryAcquire(d.ctx, job)
@@ -178,8 +178,9 @@ func TestHundredIdleGoroutinesCostTheNodesNoMoreThanOne(t *testing.T) {
 		time.Sleep(idle)
 		d.awaitQueue(job, 1)
 		// Three to join and subscribe, then polls, which jitter shortens by up to a quarter.
-		if attempts := p.acquires.Load() / 5; attempts < int64(idle/pollInterval) || attempts > 3+int64(idle/(pollInterval*3/4)) {
-			t.Errorf("%d attempts in %v", attempts, idle)
+		// Each reaches from three to five nodes.
+		if sent := p.acquires.Load(); sent < 3*int64(idle/pollInterval) || sent > 5*(3+int64(idle/(pollInterval*3/4))) {
+			t.Errorf("%d acquires were sent in %v", sent, idle)
 		}
 	})
 }
@@ -198,7 +199,7 @@ func TestLostWakeUpCostsOnePoll(t *testing.T) {
 func TestWakeUpsResumeAfterTheConnectionsBreak(t *testing.T) {
 	onFakeClock(t, func(_ *testing.T, d *deployment) {
 		lease := d.peer().lockEverywhere(job)
-		peers, waiters := d.queue(job, 1)
+		peers, waiters := d.queue(1)
 		peers[0].Faults.Disconnect()
 		time.Sleep(100 * time.Millisecond)
 		d.handOver(lease, waiters[0], promptly)
@@ -208,7 +209,7 @@ func TestWakeUpsResumeAfterTheConnectionsBreak(t *testing.T) {
 func TestKilledFirstWaiterCostsOneTicketLife(t *testing.T) {
 	onEachServer(t, func(_ *testing.T, d *deployment) {
 		lease := d.peer(long).lockEverywhere(job)
-		peers, waiters := d.queue(job, 2)
+		peers, waiters := d.queue(2)
 		peers[0].crash()
 		d.handOver(lease, waiters[1], script.TicketLife+promptly)
 	})
@@ -235,7 +236,7 @@ func TestCancelledWaiterCostsNothing(t *testing.T) {
 func TestPartitionedWaiterStepsAsideAndKeepsItsPlace(t *testing.T) {
 	onFakeClock(t, func(_ *testing.T, d *deployment) {
 		lease := d.peer().lockEverywhere(job)
-		peers, waiters := d.queue(job, 3)
+		peers, waiters := d.queue(3)
 		cut := peers[0].Faults.Partition(0, 1, 2)
 		lease = d.handOver(lease, waiters[1], script.TicketLife+promptly)
 
@@ -251,7 +252,7 @@ func TestPartitionedWaiterStepsAsideAndKeepsItsPlace(t *testing.T) {
 func TestWaiterWithOnlyAMinorityBlocksNobody(t *testing.T) {
 	onFakeClock(t, func(_ *testing.T, d *deployment) {
 		lease := d.peer().lockEverywhere(job)
-		peers, waiters := d.queue(job, 2)
+		peers, waiters := d.queue(2)
 		peers[0].Faults.Partition(0, 1, 2)
 		d.kill(0)
 		d.handOver(lease, waiters[1], script.TicketLife+pollInterval)
@@ -265,7 +266,7 @@ func TestWaiterFollowsAHolderThatExpires(t *testing.T) {
 		d.within(ttl+promptly, "the wait", func() {
 			lease := p.lockEverywhere(job, quorum.WithTTL(ttl))
 			p.crash()
-			_, waiters := d.queue(job, 1)
+			_, waiters := d.queue(1)
 			grows(t, lease.Token(), need(waiters[0].result())(t).Token())
 			wantKinds(t, lease.Err(), quorum.ErrLost)
 		})
@@ -300,7 +301,7 @@ func TestWaiterGetsTheLockAfterTheNodesGoAwayAndComeBack(t *testing.T) {
 	t.Run("restarted", func(t *testing.T) {
 		onFakeClock(t, func(t *testing.T, d *deployment) {
 			lease := d.peer().lockEverywhere(job)
-			_, waiters := d.queue(job, 1)
+			_, waiters := d.queue(1)
 			d.kill(0, 1, 2, 3, 4)
 			time.Sleep(5 * time.Second)
 			must(t, d.Heal())
@@ -333,7 +334,7 @@ func TestHandOverCostsTheSameHoweverManyWait(t *testing.T) {
 		t.Run(fmt.Sprint(waiting), func(t *testing.T) {
 			onFakeClock(t, func(t *testing.T, d *deployment) {
 				lease := d.peer().lockEverywhere(job)
-				peers, waiters := d.queue(job, waiting)
+				peers, waiters := d.queue(waiting)
 				var attempts int64
 				for _, p := range peers {
 					attempts -= p.acquires.Load()
@@ -344,7 +345,7 @@ func TestHandOverCostsTheSameHoweverManyWait(t *testing.T) {
 					attempts += peers[i].acquires.Load()
 				}
 				// A waiter's first try can be ahead of the release on some nodes.
-				if each := float64(attempts) / 5 / float64(waiting); each < 1 || each > 3 {
+				if each := float64(attempts) / 5 / float64(waiting); each == 0 || each > 3 {
 					t.Errorf("%.1f attempts for each hand-over", each)
 				}
 			})

@@ -91,7 +91,8 @@ func (n *node) do(command string, args ...any) any {
 }
 
 func (n *node) ttl(key string) time.Duration {
-	return time.Duration(n.do("PTTL", key).(int64)) * time.Millisecond
+	left := n.do("PTTL", key).(int64)
+	return time.Duration(left) * time.Millisecond
 }
 
 func (n *node) wait() { time.Sleep(brief + 2*time.Millisecond) }
