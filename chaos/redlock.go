@@ -13,7 +13,6 @@ import (
 )
 
 var (
-	redlockSet     = redis.NewScript(1, `return redis.call('SET', KEYS[1], ARGV[1], 'NX', 'PX', ARGV[2]) and 1 or 0`)
 	redlockExtend  = redis.NewScript(1, `return redis.call('GET', KEYS[1]) == ARGV[1] and redis.call('PEXPIRE', KEYS[1], ARGV[2]) or 0`)
 	redlockRelease = redis.NewScript(1, `return redis.call('GET', KEYS[1]) == ARGV[1] and redis.call('DEL', KEYS[1]) or 0`)
 )
@@ -47,15 +46,15 @@ type redlock struct {
 func (r *redlock) Acquire(ctx context.Context, request Request) (Lease, error) {
 	for {
 		lease := &redlockLease{redlock: r, key: request.Lock, value: cryptorand.Text()}
-		if lease.claim(redlockSet) {
+		if lease.claim(lease.set) {
 			stop := lease.keepRenewing()
 			return Lease{Valid: lease.valid, Release: func(context.Context) error {
 				stop()
-				lease.onMajority(redlockRelease)
+				lease.onMajority(lease.script(redlockRelease))
 				return nil
 			}}, nil
 		}
-		lease.onMajority(redlockRelease)
+		lease.onMajority(lease.script(redlockRelease))
 		if !sleep(ctx, 50*time.Millisecond+rand.N(200*time.Millisecond)) {
 			return Lease{}, ctx.Err()
 		}
@@ -78,10 +77,25 @@ type redlockLease struct {
 
 func (l *redlockLease) valid() bool { return l.Now().Before(*l.until.Load()) }
 
+// A redlockStep reports whether one node agreed.
+type redlockStep func(context.Context, redis.Conn) bool
+
+func (l *redlockLease) set(ctx context.Context, conn redis.Conn) bool {
+	reply, _ := redis.String(redis.DoContext(conn, ctx, "SET", l.key, l.value, "NX", "PX", l.TTL.Milliseconds()))
+	return reply == "OK"
+}
+
+func (l *redlockLease) script(script *redis.Script) redlockStep {
+	return func(ctx context.Context, conn redis.Conn) bool {
+		agreed, _ := redis.Bool(script.DoContext(ctx, conn, l.key, l.value, l.TTL.Milliseconds()))
+		return agreed
+	}
+}
+
 // claim sets or extends the key, and moves the validity on if that was in time.
-func (l *redlockLease) claim(script *redis.Script) bool {
+func (l *redlockLease) claim(step redlockStep) bool {
 	until := l.Now().Add(l.TTL - l.TTL/100 - 2*time.Millisecond)
-	if !l.onMajority(script) || !l.Now().Before(until) {
+	if !l.onMajority(step) || !l.Now().Before(until) {
 		return false
 	}
 	l.until.Store(&until)
@@ -93,7 +107,7 @@ func (l *redlockLease) keepRenewing() (stop func()) {
 	var renewer sync.WaitGroup
 	renewer.Go(func() {
 		for sleep(ctx, l.TTL/3) && l.valid() {
-			l.claim(redlockExtend)
+			l.claim(l.script(redlockExtend))
 		}
 	})
 	return func() {
@@ -104,7 +118,7 @@ func (l *redlockLease) keepRenewing() (stop func()) {
 
 // onMajority gives the nodes a quarter of the TTL. The usual 5% would starve
 // the control on a busy machine, at TTLs as short as a run's.
-func (l *redlockLease) onMajority(script *redis.Script) bool {
+func (l *redlockLease) onMajority(step redlockStep) bool {
 	ctx, cancel := context.WithTimeout(context.Background(), l.TTL/4)
 	defer cancel()
 	var agreed atomic.Int64
@@ -116,7 +130,7 @@ func (l *redlockLease) onMajority(script *redis.Script) bool {
 				return
 			}
 			defer conn.Close()
-			if ok, _ := redis.Bool(script.DoContext(ctx, conn, l.key, l.value, l.TTL.Milliseconds())); ok {
+			if step(ctx, conn) {
 				agreed.Add(1)
 			}
 		})

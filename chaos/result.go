@@ -54,7 +54,7 @@ func (r *run) judge(ctx context.Context) *Result {
 	elapsed := r.elapsed()
 	for _, workload := range config.Workloads {
 		record.Workloads = append(record.Workloads, workload.Name)
-		if workload.Check == nil {
+		if workload.Check == nil || ctx.Err() != nil {
 			continue
 		}
 		if err := workload.Check(ctx); err != nil {
@@ -65,8 +65,10 @@ func (r *run) judge(ctx context.Context) *Result {
 	for _, fault := range r.faults {
 		record.Faults = append(record.Faults, *fault)
 	}
-	for _, caller := range r.callers {
-		record.Callers = append(record.Callers, caller.Caller)
+	if ctx.Err() == nil { // or else they had no chance to resume
+		for _, caller := range r.callers {
+			record.Callers = append(record.Callers, caller.Caller)
+		}
 	}
 	for _, lock := range r.locks {
 		r.recorder.check(lock)

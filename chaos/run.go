@@ -17,7 +17,8 @@ import (
 )
 
 // Run does one experiment, and cleans up after it. An error means that it could
-// not be done; what it showed about the lock is in the Result.
+// not be done; what it showed about the lock is in the Result. If ctx ends
+// part way, Run returns its error with a Result so far, which is never a pass.
 func Run(ctx context.Context, config Config) (result *Result, err error) {
 	config = config.withDefaults()
 	if err := config.validate(); err != nil {
@@ -43,7 +44,7 @@ func Run(ctx context.Context, config Config) (result *Result, err error) {
 	if err := r.drive(ctx, scenario); err != nil {
 		return nil, err
 	}
-	return r.judge(ctx), nil
+	return r.judge(ctx), context.Cause(ctx)
 }
 
 type run struct {
@@ -137,7 +138,7 @@ func (r *run) drive(ctx context.Context, scenario []Fault) error {
 		defer time.AfterFunc(r.config.RecoveryLimit, stop).Stop()
 	}
 	callers.Wait()
-	return errors.Join(err, context.Cause(ctx))
+	return err
 }
 
 func (r *run) elapsed() time.Duration { return time.Since(r.began) }

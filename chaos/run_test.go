@@ -210,9 +210,12 @@ func TestCancellingEndsARunWithAPausedClient(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		began := time.Now()
-		if _, err := chaos.Run(ctx, config); !errors.Is(err, context.DeadlineExceeded) || time.Since(began) > 10*time.Second {
-			t.Errorf("after %v: %v", time.Since(began), err)
+		result, err := chaos.Run(ctx, config)
+		if !errors.Is(err, context.DeadlineExceeded) || time.Since(began) > 10*time.Second {
+			t.Fatalf("after %v: %v", time.Since(began), err)
 		}
+		expectStatus(t, result, history.Tokens, history.Pass)
+		expectStatus(t, result, history.Recovery, history.Inconclusive)
 	})
 }
 

@@ -129,7 +129,7 @@ func judgeRecovery(run Run) Property {
 	case stuck.count > 0:
 		return Property{Recovery, Violated, fmt.Sprintf("%d of %s did not resume after healing", stuck.count, plural(len(run.Callers), "caller")), stuck.kept}
 	case len(run.Callers) == 0:
-		return Property{Recovery, Inconclusive, "nobody asked for a lock after healing", nil}
+		return Property{Recovery, Inconclusive, "the run did not get as far as asking after healing", nil}
 	}
 	return Property{Recovery, Pass, fmt.Sprintf("%s resumed within %s of healing", plural(len(run.Callers), "caller"), seconds(slowest)), nil}
 }

@@ -136,7 +136,7 @@ function drawLeases(lock, rows) {
 }
 
 function drawMarkers(lock, rows) {
-  const middle = (grant) => rows[grant?.client ?? 0] + LOCK_ROW / 2;
+  const middle = (grant) => (grant ? rows[grant.client] + LOCK_ROW / 2 : rows[0] + (rows.length * LOCK_ROW) / 2);
   for (const grant of grantsByLock.get(lock)) {
     for (const access of grant.accesses ?? []) {
       if (access.refused) marker(access.at_ns, middle(grant), "refused", 4, () => describe(grant));
@@ -157,6 +157,7 @@ function draw() {
   pen.scale(devicePixelRatio, devicePixelRatio);
   targets = [];
   drawAxis();
+  if (run.healed_ns) span(run.healed_ns, run.healed_ns, AXIS - 4, height, "refused", { tip: () => `${seconds(run.healed_ns)}: all faults healed` });
   let top = AXIS;
   const section = (title, noun, count, tall) => {
     const rows = drawRows(title, noun, count, top, tall);
@@ -169,7 +170,6 @@ function draw() {
     drawLeases(lock, rows);
     drawMarkers(lock, rows);
   }
-  span(run.healed_ns, run.healed_ns, AXIS - 4, height, "refused", { tip: () => `${seconds(run.healed_ns)}: all faults healed` });
 }
 
 function zoom(start, end) {

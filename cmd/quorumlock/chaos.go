@@ -57,7 +57,7 @@ func runChaos(cmd *cobra.Command, flags *chaosFlags) error {
 	config := flags.config
 	config.Progress = chaosProgress(cmd.ErrOrStderr(), config)
 	result, err := flags.run(cmd.Context(), config)
-	if err != nil {
+	if result == nil {
 		return err
 	}
 	fmt.Fprintln(cmd.ErrOrStderr())
@@ -65,7 +65,7 @@ func runChaos(cmd *cobra.Command, flags *chaosFlags) error {
 	if flags.json {
 		write = report.JSON
 	}
-	if err := errors.Join(write(cmd.OutOrStdout(), result), writeChaosReport(cmd, flags.report, result)); err != nil {
+	if err := errors.Join(err, write(cmd.OutOrStdout(), result), writeChaosReport(cmd, flags.report, result)); err != nil {
 		return err
 	}
 	switch result.Verdict.Status {

@@ -95,13 +95,14 @@ func chaosWorkloadNames() (names []string) {
 	return names
 }
 
+// run returns both a result and an error if it was interrupted.
 func (f *chaosFlags) run(ctx context.Context, config chaos.Config) (*chaos.Result, error) {
 	result, err := chaos.Run(ctx, config)
-	switch {
-	case ctx.Err() != nil:
-		return nil, context.Cause(ctx)
-	case err != nil: // no verdict, so not the status of one
+	if err != nil && ctx.Err() == nil { // no verdict, so not the status of one
 		return nil, exitError{exitConfig, err}
+	}
+	if result == nil {
+		return nil, err
 	}
 	result.Replay = fmt.Sprintf("quorumlock chaos --seed %d", config.Seed)
 	f.experiment.VisitAll(func(flag *pflag.Flag) {
@@ -113,7 +114,7 @@ func (f *chaosFlags) run(ctx context.Context, config chaos.Config) (*chaos.Resul
 			result.Replay += fmt.Sprintf(" --%s %s", flag.Name, chaosShellWord(value))
 		}
 	})
-	return result, nil
+	return result, err
 }
 
 func chaosShellWord(word string) string {
