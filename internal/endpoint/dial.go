@@ -74,7 +74,23 @@ func (d Dialer) secure(socket net.Conn, e Endpoint) net.Conn {
 	if config.ServerName == "" {
 		config.ServerName, _, _ = net.SplitHostPort(e.Address)
 	}
-	return tls.Client(socket, config)
+	return alertReader{tls.Client(socket, config)}
+}
+
+// alertReader explains a failed write. Under TLS 1.3 a server refuses a client
+// certificate after the handshake, and its reset can overtake our read of the alert.
+type alertReader struct{ *tls.Conn }
+
+func (c alertReader) Write(data []byte) (int, error) {
+	first := !c.ConnectionState().HandshakeComplete
+	n, err := c.Conn.Write(data)
+	if err != nil && first {
+		_, cause := c.Read(make([]byte, 1))
+		if alert, ok := errors.AsType[*net.OpError](cause); ok && alert.Op == "remote error" {
+			err = cause
+		}
+	}
+	return n, err
 }
 
 func logIn(conn redis.Conn, e Endpoint) error {
