@@ -43,7 +43,7 @@ type Client struct {
 	timers     sync.Pool // of stopped *time.Timer
 	attempts   atomic.Int64
 	longestTTL atomic.Int64
-	fastest    atomic.Uint32 // a nodeSet: the majority that is written to first
+	fastest    fastest
 
 	// workers has a goroutine or two for each node, which every round shares.
 	workers     errgroup.Group
@@ -116,7 +116,7 @@ func start(s settings, endpoints []endpoint.Endpoint) *Client {
 	}
 	c.running, c.stopWorkers = context.WithCancel(context.Background())
 	c.longestTTL.Store(int64(max(DefaultTTL, s.defaults.ttl)))
-	c.fastest.Store(uint32(firstNodes(tally.Majority(len(endpoints)))))
+	c.fastest.nodes.Store(uint32(firstNodes(tally.Majority(len(endpoints)))))
 	c.wakeups.client = c
 
 	nodes := make([]roster.Node, len(endpoints))

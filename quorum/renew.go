@@ -11,8 +11,9 @@ import (
 	"github.com/quorumlock/quorumlock/quorum/internal/tally"
 )
 
-// Renew is the watchdog's call. Renewals that fall due together share batches.
-func (h *hold) Renew() { h.renew(true) }
+// Renew is the watchdog's call. A lease with time to spare lets its renewal
+// wait for others, to share a batch.
+func (h *hold) Renew() { h.renew(h.terms.ttl >= 2*time.Second) }
 
 // renew starts one renewal, with its own start, gens and count. It returns nil
 // if the hold has ended.
@@ -47,7 +48,7 @@ func (h *hold) renew(unhurried bool) *round {
 	if unhurried {
 		return r.fanOut(step, firstNodes(len(c.links)))
 	}
-	return r.ask(step)
+	return r.askAll(step)
 }
 
 func (h *hold) renewed(r *round, start time.Time) {

@@ -25,6 +25,7 @@ type round struct {
 	react func(node int, ballot tally.Ballot, count tally.Tally)
 
 	unhurried nodeSet
+	isRace    bool          // its winners may become the fastest majority
 	reached   atomic.Uint32 // the nodes that may have the request, and the withdrawn bit
 	moot      atomic.Bool   // its unhurried requests need not be sent
 	decided   chan struct{}
@@ -32,6 +33,7 @@ type round struct {
 	mu        sync.Mutex
 	count     tally.Tally
 	answers   []answer
+	yes       nodeSet
 	isDecided bool
 	unwritten nodeSet
 	written   chan struct{} // closed when unwritten is empty, if anyone waits
@@ -86,9 +88,10 @@ func (c *Client) newRound(v *view, r *rules) *round {
 }
 
 // ask sends a step to every admitted node: to the fastest majority at once, and
-// to the rest with their next batch, or as soon as that majority falls short.
+// to the rest a moment later, or as soon as that majority falls short.
 func (r *round) ask(step script.Step) *round {
-	fastest := nodeSet(r.client.fastest.Load())
+	fastest := r.client.fastest.get()
+	r.isRace = true
 	for node := range r.view.Nodes {
 		if fastest.has(node) && r.view.Nodes[node].State != roster.Serving {
 			return r.askAll(step)
@@ -171,12 +174,17 @@ func (r *round) Answered(node int, a link.Answer) {
 	r.mu.Lock()
 	r.answers[node] = answer{a.Result, a.Report, ballot}
 	r.count.Add(ballot)
+	if ballot == tally.Yes {
+		r.yes |= oneNode(node)
+	}
 	r.markWritten(node)
 	count, open := r.count, !r.isDecided
 	decides := open && r.rules.enough(count)
 	if decides {
 		r.isDecided = true
-		r.noteWinners()
+		if r.isRace && count.Outcome() == tally.Won && count.No == 0 {
+			r.client.fastest.note(r.yes)
+		}
 	}
 	r.mu.Unlock()
 
@@ -191,21 +199,6 @@ func (r *round) Answered(node int, a link.Answer) {
 				l.Hurry()
 			}
 		}
-	}
-}
-
-// noteWinners makes the majority that won the one to write to first. A node
-// that starts later gets in only when one of the first is slow or out.
-func (r *round) noteWinners() {
-	var winners nodeSet
-	for node := range r.answers {
-		if r.answers[node].ballot == tally.Yes {
-			winners |= oneNode(node)
-		}
-	}
-	fastest := &r.client.fastest
-	if r.rules == voting && r.count.Outcome() == tally.Won && r.count.No == 0 && uint32(winners) != fastest.Load() {
-		fastest.Store(uint32(winners))
 	}
 }
 

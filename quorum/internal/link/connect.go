@@ -83,7 +83,7 @@ func (l *Link) connect(ctx context.Context) (*session, error) {
 	}
 	s.conn = conn
 	l.mu.Lock()
-	l.session, l.down, l.hurried = s, nil, len(l.queue) > 0
+	l.session, l.down = s, nil
 	l.mu.Unlock()
 	l.Listener.Reported(l.Node, report)
 	return s, nil
@@ -122,6 +122,7 @@ func (l *Link) requeue(s *session, err error) {
 func (l *Link) goDown(err error) {
 	now := time.Now()
 	l.mu.Lock()
+	l.promote(len(l.lingering))
 	failed := l.queue
 	l.queue, l.down = nil, err
 	clear(l.raises)

@@ -12,11 +12,8 @@ import (
 // The linger grows with the crowd, in which every lock takes longer.
 const (
 	shortestLinger   = time.Millisecond
-	longestLinger    = 10 * time.Millisecond
-	lingerPerRequest = 25 * time.Microsecond
-
-	// A longer queue is of requests that are not about to become moot.
-	longestReviewed = 1 << 13
+	longestLinger    = 25 * time.Millisecond
+	lingerPerRequest = 100 * time.Microsecond
 
 	// raiseDelay is how long counters may lag on a node that gets nothing else.
 	raiseDelay = 50 * time.Millisecond
@@ -39,7 +36,7 @@ func (l *Link) Raise(claim script.Claim, token int64) {
 		l.raisesDue = time.Now().Add(raiseDelay)
 	}
 	l.raises[claim.Counter()] = raise{claim, token}
-	l.linger()
+	l.scheduleReview()
 }
 
 func (l *Link) queueRaises() {
@@ -54,28 +51,41 @@ func (l *Link) queueRaises() {
 	l.queue = append(requests, l.queue...)
 }
 
-func (l *Link) linger() {
-	if !l.lingering {
-		l.lingering = true
-		l.lingerTimer.Reset(min(shortestLinger+time.Duration(len(l.queue))*lingerPerRequest, longestLinger))
+// promote moves the first n lingering requests to the queue.
+func (l *Link) promote(n int) {
+	if n > 0 {
+		l.queue = append(l.queue, l.lingering[:n]...)
+		l.lingering = slices.Delete(l.lingering, 0, n)
 	}
 }
 
-func (l *Link) reviewQueue() {
+func (l *Link) scheduleReview() {
+	if !l.reviewing {
+		l.reviewing = true
+		l.lingerTimer.Reset(min(shortestLinger+time.Duration(len(l.lingering))*lingerPerRequest, longestLinger))
+	}
+}
+
+// review drops the moot requests and queues those that it has seen before.
+func (l *Link) review() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.lingering = false
-	due := len(l.queue) > longestReviewed || len(l.raises) > 0 && !time.Now().Before(l.raisesDue)
-	if len(l.queue) <= longestReviewed {
-		l.queue = slices.DeleteFunc(l.queue, func(r Request) bool { return r.isMoot() })
-		for i := range l.queue {
-			due = due || l.queue[i].lingered
-			l.queue[i].lingered = true
+	l.lingering = slices.DeleteFunc(l.lingering, func(r Request) bool { return r.isMoot() })
+	due := 0
+	for i := range l.lingering {
+		if l.lingering[i].reviewed {
+			due++
 		}
+		l.lingering[i].reviewed = true
 	}
-	if due {
-		l.hurry()
-	} else if len(l.queue) > 0 || len(l.raises) > 0 {
-		l.linger()
+	l.promote(due)
+	if !time.Now().Before(l.raisesDue) {
+		l.queueRaises()
+	}
+	if len(l.queue) > 0 {
+		l.signal()
+	}
+	if l.reviewing = false; len(l.lingering) > 0 || len(l.raises) > 0 {
+		l.scheduleReview()
 	}
 }

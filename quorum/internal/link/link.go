@@ -32,7 +32,7 @@ type Request struct {
 	Step     script.Step
 	NodeStep *script.NodeStep
 	Caller   Caller
-	// Unhurried requests linger, until a hurried one or Hurry at the latest.
+	// Unhurried requests linger, until Hurry or a hurried one that is not clean-up at the latest.
 	Unhurried bool
 	// Moot, if set and true, drops a request that is still queued, unanswered.
 	Moot *atomic.Bool
@@ -40,7 +40,7 @@ type Request struct {
 	KeepUntil time.Time
 
 	resent   bool
-	lingered bool
+	reviewed bool
 }
 
 func (r *Request) isMoot() bool { return r.Moot != nil && r.Moot.Load() }
@@ -92,9 +92,9 @@ type Link struct {
 	lingerTimer *time.Timer
 
 	mu        sync.Mutex
-	queue     []Request
-	hurried   bool          // the queue should be written now
-	lingering bool          // lingerTimer is set
+	queue     []Request     // to be written as soon as there is room
+	lingering []Request     // unhurried
+	reviewing bool          // lingerTimer is set
 	raises    map[int]raise // by counter
 	raisesDue time.Time
 	down      error    // why the last connection failed, until the next works
@@ -105,7 +105,7 @@ type Link struct {
 // New returns a Link that does nothing until Run.
 func New(config Config) *Link {
 	l := &Link{Config: config, wake: make(chan struct{}, 1), raises: map[int]raise{}}
-	l.lingerTimer = time.AfterFunc(time.Hour, l.reviewQueue)
+	l.lingerTimer = time.AfterFunc(time.Hour, l.review)
 	l.lingerTimer.Stop()
 	return l
 }
@@ -115,10 +115,10 @@ func New(config Config) *Link {
 func (l *Link) Send(r Request) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	switch {
+	switch queued := len(l.queue) + len(l.lingering); {
 	case l.down != nil && errors.Is(l.down, ErrClosed):
 		return ErrClosed
-	case len(l.queue) >= maxCleanup, len(l.queue) >= maxQueue && !r.isCleanup() && r.NodeStep == nil:
+	case queued >= maxCleanup, queued >= maxQueue && !r.isCleanup() && r.NodeStep == nil:
 		return ErrQueueFull
 	case l.down != nil && r.NodeStep == nil:
 		if r.isCleanup() {
@@ -127,11 +127,18 @@ func (l *Link) Send(r Request) error {
 		}
 		return l.down
 	}
-	l.queue = append(l.queue, r)
 	if r.Unhurried {
-		l.linger()
-	} else {
-		l.hurry()
+		l.lingering = append(l.lingering, r)
+		l.scheduleReview()
+		return nil
+	}
+	idle := len(l.queue) == 0
+	if !r.isCleanup() {
+		l.promote(len(l.lingering))
+	}
+	l.queue = append(l.queue, r)
+	if l.session == nil || idle && l.session.hasRoom() {
+		l.signal()
 	}
 	return nil
 }
@@ -140,16 +147,11 @@ func (l *Link) Send(r Request) error {
 func (l *Link) Hurry() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if len(l.queue) > 0 || len(l.raises) > 0 {
-		l.hurry()
-	}
-}
-
-func (l *Link) hurry() {
-	if l.session == nil || !l.hurried && l.session.hasRoom() {
+	if len(l.lingering) > 0 || len(l.raises) > 0 {
+		l.queueRaises()
+		l.promote(len(l.lingering))
 		l.signal()
 	}
-	l.hurried = true
 }
 
 func (l *Link) signal() { pace.Signal(l.wake) }

@@ -136,7 +136,7 @@ func (s *session) next() (b batch, crowded bool, err error) {
 	l := s.link
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if s.broken != nil || !l.hurried || !s.hasRoom() {
+	if s.broken != nil || len(l.queue) == 0 || !s.hasRoom() {
 		return batch{}, s.crowded, s.broken
 	}
 	l.queueRaises()
@@ -152,7 +152,7 @@ func (s *session) next() (b batch, crowded bool, err error) {
 		}
 	}
 	clear(l.queue[:taken])
-	if l.hurried = taken < len(l.queue); l.hurried || cap(l.queue) > 4*maxBatch {
+	if taken < len(l.queue) || cap(l.queue) > 4*maxBatch {
 		l.queue = l.queue[taken:]
 	} else {
 		l.queue = l.queue[:0]
@@ -255,7 +255,7 @@ func (s *session) land(b batch) time.Duration {
 	defer l.mu.Unlock()
 	s.flight = slices.Delete(s.flight, 0, 1)
 	s.progress, s.fastest, s.answered, s.crowded = now, min(s.fastest, took), true, len(b.requests) > 1
-	if l.hurried {
+	if len(l.queue) > 0 {
 		l.signal()
 	}
 	l.checkDrained()
