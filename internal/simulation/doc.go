@@ -1,10 +1,13 @@
 // Package simulation drives the real client and the real Lua through faults, on
 // in-memory nodes and the fake clock of testing/synctest. It has only tests.
 //
-//	go test ./internal/simulation                                      a few hundred schedules
+//	go test ./internal/simulation
 //	go test ./internal/simulation -v -run Schedules -schedules 10000 -timeout 0
-//	go test ./internal/simulation -v -run Schedules -seed 42 -count 20 one schedule, with its trace
-//	go test ./internal/simulation -v -run Mutants -mutants -timeout 0  break each rule, see its test fail
+//	go test ./internal/simulation -v -run Schedules -seed 42 -count 20
+//	go test ./internal/simulation -v -run Mutants -mutants -timeout 0
+//
+// The third replays one schedule with its trace. The fourth breaks each rule in
+// a copy of the source, and expects its test to fail.
 //
 // A seed fixes the nodes, the clocks, the latencies, the callers' programs and
 // the faults. It does not fix the client's own jitter and ids, or the order of
