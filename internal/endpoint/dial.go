@@ -38,6 +38,16 @@ type Conn struct {
 // Abort closes the connection at once, unblocking any reader and writer.
 func (c Conn) Abort() { _ = c.socket.Close() }
 
+// Buffered reports whether the operating system buffers what is written, which
+// a custom dialer's connection may not.
+func (c Conn) Buffered() bool {
+	switch c.socket.(type) {
+	case *net.TCPConn, *net.UnixConn:
+		return true
+	}
+	return false
+}
+
 // Dial connects, logs in, selects the database and runs greet, all within ctx.
 func (d Dialer) Dial(ctx context.Context, e Endpoint, greet func(redis.Conn) error) (Conn, error) {
 	dial := d.DialContext

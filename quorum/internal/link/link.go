@@ -114,7 +114,20 @@ func New(config Config) *Link {
 // hears no more of it, though clean-up may still reach the node later.
 func (l *Link) Send(r Request) error {
 	l.mu.Lock()
-	defer l.mu.Unlock()
+	idle := len(l.queue) == 0
+	err := l.enqueue(r)
+	s, queued := l.session, len(l.queue) > 0
+	switch {
+	case queued && idle && r.NodeStep == nil && s.takesDirectWrite():
+		s.writeDirectly()
+	case queued && (s == nil || idle && s.hasRoom()):
+		l.signal()
+	}
+	l.mu.Unlock()
+	return err
+}
+
+func (l *Link) enqueue(r Request) error {
 	switch queued := len(l.queue) + len(l.lingering); {
 	case l.down != nil && errors.Is(l.down, ErrClosed):
 		return ErrClosed
@@ -132,14 +145,10 @@ func (l *Link) Send(r Request) error {
 		l.scheduleReview()
 		return nil
 	}
-	idle := len(l.queue) == 0
 	if !r.isCleanup() {
 		l.promote(len(l.lingering))
 	}
 	l.queue = append(l.queue, r)
-	if l.session == nil || idle && l.session.hasRoom() {
-		l.signal()
-	}
 	return nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/gomodule/redigo/redis"
@@ -32,24 +33,25 @@ type batch struct {
 
 // session is one connection, with a goroutine that writes and one that reads.
 type session struct {
-	link *Link
-	conn endpoint.Conn
+	link    *Link
+	conn    endpoint.Conn
+	crowded atomic.Bool // the last batch answered several callers
 
 	// Guarded by link.mu.
 	flight   []batch
 	fastest  time.Duration
 	progress time.Time // since when the oldest batch in flight has had its turn
 	answered bool
-	crowded  bool // the last batch answered several callers
+	batches  int64
+	cached   bool // the node has the lock script
+	writing  bool
 	broken   error
 	watching bool
 	stall    *time.Timer
 
-	// The writer's own.
-	batches int64
-	cached  bool
-	steps   []script.Step
-	args    []any
+	// For whoever is writing.
+	steps []script.Step
+	args  []any
 }
 
 // serve runs until the connection fails or ctx ends, and returns why.
@@ -102,43 +104,71 @@ func (s *session) checkStall() {
 
 func (s *session) write() error {
 	l := s.link
-	for {
-		b, crowded, err := s.next()
-		if err != nil {
-			return err
-		}
-		if b.requests == nil {
-			<-l.wake
-			if crowded {
-				// Callers that were answered together are about to ask again.
-				// Letting them run first makes one batch instead of several.
-				runtime.Gosched()
-			}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for s.broken == nil {
+		if len(l.queue) > 0 && s.hasRoom() && !s.writing {
+			s.writeBatch()
 			continue
 		}
-		command, args := s.encode(b)
-		if err := s.conn.Send(command, args...); err != nil {
-			return err
+		l.mu.Unlock()
+		<-l.wake
+		if s.crowded.Load() {
+			// Callers that were answered together are about to ask again.
+			// Letting them run first makes one batch instead of several.
+			runtime.Gosched()
 		}
-		if err := s.conn.Flush(); err != nil {
-			return err
-		}
-		for _, r := range b.requests {
-			if r.isCleanup() && r.Caller != nil {
-				r.Caller.Written(l.Node)
-			}
-		}
+		l.mu.Lock()
+	}
+	return s.broken
+}
+
+// takesDirectWrite reports whether a lone caller may write its own request,
+// which saves waking the writer. That cannot block: the socket's buffer is
+// empty, since every earlier request has been answered, and the batch is small.
+func (s *session) takesDirectWrite() bool {
+	return s != nil && s.conn.Buffered() && s.cached && !s.writing && len(s.flight) == 0 && !s.crowded.Load() &&
+		len(s.link.queue) == 1 && len(s.link.raises) <= 1
+}
+
+func (s *session) writeDirectly() {
+	if s.writeBatch(); len(s.link.queue) > 0 {
+		s.link.signal()
 	}
 }
 
-// next moves a batch from the queue into flight, if one should go now.
-func (s *session) next() (b batch, crowded bool, err error) {
+// writeBatch is called with the link's mutex, and lets go of it meanwhile.
+func (s *session) writeBatch() {
 	l := s.link
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if s.broken != nil || len(l.queue) == 0 || !s.hasRoom() {
-		return batch{}, s.crowded, s.broken
+	b := s.takeBatch()
+	if b.requests == nil {
+		return
 	}
+	cached := s.cached
+	s.writing, s.cached = true, cached || b.requests[0].NodeStep == nil
+	l.mu.Unlock()
+
+	command, args := s.encode(b, cached)
+	err := s.conn.Send(command, args...)
+	if err == nil {
+		err = s.conn.Flush()
+	}
+	if err != nil {
+		_ = s.abort(err)
+	}
+	for _, r := range b.requests {
+		if err == nil && r.isCleanup() && r.Caller != nil {
+			r.Caller.Written(l.Node)
+		}
+	}
+
+	l.mu.Lock()
+	s.writing = false
+}
+
+// takeBatch moves the front of the queue into flight.
+func (s *session) takeBatch() batch {
+	l := s.link
 	l.queueRaises()
 	requests := make([]Request, 0, min(len(l.queue), maxBatch))
 	taken := 0
@@ -158,11 +188,11 @@ func (s *session) next() (b batch, crowded bool, err error) {
 		l.queue = l.queue[:0]
 	}
 	if len(requests) == 0 {
-		return batch{}, s.crowded, nil
+		return batch{}
 	}
 
 	s.batches++
-	b = batch{number: s.batches, requests: requests, sent: time.Now()}
+	b := batch{number: s.batches, requests: requests, sent: time.Now()}
 	if len(s.flight) == 0 {
 		s.progress = b.sent
 	}
@@ -171,10 +201,10 @@ func (s *session) next() (b batch, crowded bool, err error) {
 		s.watching = true
 		s.stall.Reset(l.Timeout)
 	}
-	return b, s.crowded, nil
+	return b
 }
 
-func (s *session) encode(b batch) (command string, args []any) {
+func (s *session) encode(b batch, cached bool) (command string, args []any) {
 	if step := b.requests[0].NodeStep; step != nil {
 		return s.link.Space.Node(*step)
 	}
@@ -182,8 +212,7 @@ func (s *session) encode(b batch) (command string, args []any) {
 	for _, r := range b.requests {
 		s.steps = append(s.steps, r.Step)
 	}
-	command, s.args = s.link.Space.Batch(s.args[:0], s.cached, b.number, s.steps)
-	s.cached = true
+	command, s.args = s.link.Space.Batch(s.args[:0], cached, b.number, s.steps)
 	return command, s.args
 }
 
@@ -254,7 +283,8 @@ func (s *session) land(b batch) time.Duration {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	s.flight = slices.Delete(s.flight, 0, 1)
-	s.progress, s.fastest, s.answered, s.crowded = now, min(s.fastest, took), true, len(b.requests) > 1
+	s.progress, s.fastest, s.answered = now, min(s.fastest, took), true
+	s.crowded.Store(len(b.requests) > 1)
 	if len(l.queue) > 0 {
 		l.signal()
 	}
