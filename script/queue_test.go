@@ -50,12 +50,12 @@ func TestFreeLockGoesToTheEarliestTicket(t *testing.T) {
 		early, late := newWaiter(0xf, "z", script.Exclusive), newWaiter(0x10, "a", script.Exclusive)
 		n.take(alice)
 		reply := n.batch(late.ask(), early.ask(), early.ask(), script.Inspect(key), alice.Release(),
-			bob.Acquire(long, ""), late.ask(), early.ask(), early.Release(), late.ask(), script.Leave(key, early.ticket), late.ask())
+			bob.Acquire(long, ""), late.ask(), early.ask(), early.Yield(early.ticket), late.ask(), script.Leave(key, early.ticket), late.ask())
 		equal(t, "waiters", reply.Result(3).Lock.Waiters, 2)
 		equal(t, "no ticket", reply.Result(5).Status, script.Queued)
 		equal(t, "the later ticket", reply.Result(6).Status, script.Queued)
 		equal(t, "the earlier ticket", reply.Result(7).Status, script.OK)
-		equal(t, "the later ticket after the earlier's vote", reply.Result(9).Status, script.Queued)
+		equal(t, "the later ticket after the earlier yielded its vote", reply.Result(9).Status, script.Queued)
 		equal(t, "the later ticket after the earlier left", reply.Result(11).Status, script.OK)
 
 		n.batch(late.Release(), script.Leave(key, late.ticket))
