@@ -27,6 +27,7 @@ type request struct {
 
 	ticket     script.Ticket // set while it may be queued on the nodes
 	roundTrips int
+	refused    bool
 	retryIn    time.Duration // when the last obstacle expires by itself; 0 if unknown
 }
 
@@ -101,8 +102,14 @@ func (q *request) attempt(ctx context.Context, v *view) (*hold, *Error) {
 	switch outcome {
 	case tally.Won:
 		h := &hold{client: c, name: q.name, claim: claim, mode: q.mode, token: token, terms: q.terms, grant: votes}
+		if q.mode == script.Exclusive {
+			h.ticket = q.ticket
+		}
 		late := h.start(ctx, start)
 		if late == nil {
+			if h.ticket != "" {
+				q.ticket = ""
+			}
 			return h, nil
 		}
 		err = &Error{Op: opAcquire, Name: q.name, Err: fmt.Errorf("%w: the grant came too late, and %w", ErrNoQuorum, late)}
@@ -122,7 +129,7 @@ func (q *request) attempt(ctx context.Context, v *view) (*hold, *Error) {
 func (q *request) learnFrom(r *round) error {
 	kind, misuses, refusals := ErrHeld, 0, 0
 	var free []int64
-	q.retryIn = 0
+	q.retryIn, q.refused = 0, true
 	for _, a := range r.snapshot() {
 		if a.ballot != tally.No {
 			continue

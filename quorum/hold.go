@@ -25,6 +25,7 @@ type hold struct {
 	mode     script.Mode
 	token    int64
 	terms    *terms
+	ticket   script.Ticket // with which it waited, if that may still be queued
 	granted  time.Time
 	validity watchdog.Lease
 	first    handle

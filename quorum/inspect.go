@@ -116,6 +116,7 @@ func summarize(answers []answer) (info LockInfo, known bool) {
 	q := tally.Majority(len(answers))
 	records := map[string][]script.Holder{}
 	silent, foreign := 0, 0
+	var waiters []int
 	for _, a := range answers {
 		switch {
 		case a.ballot != tally.Yes:
@@ -123,11 +124,15 @@ func summarize(answers []answer) (info LockInfo, known bool) {
 		case a.Lock == nil:
 			foreign++
 		default:
-			info.Waiters = max(info.Waiters, a.Lock.Waiters)
+			waiters = append(waiters, a.Lock.Waiters)
 			for _, h := range a.Lock.Holders {
 				records[h.Owner] = append(records[h.Owner], h)
 			}
 		}
+	}
+	// A holder's own ticket can stay on the minority that did not vote for it.
+	if slices.Sort(waiters); len(waiters) >= q {
+		info.Waiters = waiters[len(waiters)-q]
 	}
 	info.Foreign = foreign >= q
 	known = silent < tally.Blocking(len(answers)) && (info.Foreign || foreign+silent < q)

@@ -71,14 +71,20 @@ func (h *hold) deleteKeys() *round {
 	h.mu.Unlock()
 	if grant != nil {
 		reached = grant.withdraw()
-		lagging = grant.where(func(a *answer) bool { return a.ballot == tally.No || a.ballot == tally.Yes && a.Value < h.token })
+		lagging = ^reached | grant.where(func(a *answer) bool { return a.ballot == tally.No || a.ballot == tally.Yes && a.Value < h.token })
+		if h.ticket != "" {
+			reached |= grant.view.admitted()
+		}
 	}
 
 	r := c.newRound(c.view(), releasing)
 	r.unhurried, r.unwritten = all&^reached, reached
 	release := link.Request{Step: h.claim.Release(), KeepUntil: time.Now().Add(h.terms.ttl)}
+	if h.ticket != "" {
+		release.Step = h.claim.ReleaseAndLeave(h.ticket)
+	}
 	for node, l := range c.links {
-		if lagging.has(node) || !reached.has(node) {
+		if lagging.has(node) {
 			l.Raise(h.claim, h.token)
 		}
 		switch m := &r.view.Nodes[node]; {

@@ -19,10 +19,12 @@ const (
 	slowPoll = script.TicketLife / 3
 	// unheardPoll is for when no wake-up can be expected.
 	unheardPoll = 100 * time.Millisecond
+	wakeGrace   = time.Millisecond
 )
 
 // wait tries for the lock until it is granted, ctx ends or trying cannot help.
-// The first try takes no ticket, so an uncontended lock touches no queue.
+// The first try takes no ticket, so an uncontended lock touches no queue, unless
+// the client's last call for this lock had to wait.
 func (q *request) wait(ctx context.Context, arrival time.Time) (h *hold, obstacle *Error) {
 	c := q.client
 	var place line.Place
@@ -30,8 +32,9 @@ func (q *request) wait(ctx context.Context, arrival time.Time) (h *hold, obstacl
 	defer func() {
 		q.leaveQueue()
 		place.Leave(h != nil)
+		c.wakeups.noteContention(q.key, q.refused)
 	}()
-	if mayAsk {
+	if mayAsk && !c.wakeups.isContended(q.key) {
 		if h, obstacle = q.try(ctx); h != nil || q.hopeless(ctx, obstacle) {
 			return h, obstacle
 		}
@@ -61,6 +64,7 @@ func (q *request) wait(ctx context.Context, arrival time.Time) (h *hold, obstacl
 		default:
 		}
 
+		wakes := place.Wakes()
 		var err *Error
 		if h, err = q.try(ctx); h != nil {
 			return h, nil
@@ -80,6 +84,19 @@ func (q *request) wait(ctx context.Context, arrival time.Time) (h *hold, obstacl
 		case q.ticket != "":
 			outage.Reset()
 			q.sleep(ctx, wake, q.pollAfter())
+			q.gatherWakes(ctx, &place, wakes)
+		}
+	}
+}
+
+// gatherWakes gives a release that has woken the caller from one node a moment
+// to reach a majority. An attempt that overtook it would fail, and put the
+// nodes' counters out of step.
+func (q *request) gatherWakes(ctx context.Context, place *line.Place, before int) {
+	wake, _ := place.Wait()
+	for heard := before; place.Wakes() > heard; {
+		if heard = place.Wakes(); heard-before < tally.Majority(len(q.client.links)) {
+			q.sleep(ctx, wake, wakeGrace)
 		}
 	}
 }
@@ -152,6 +169,21 @@ type wakeups struct {
 	start      sync.Once
 	subscribed atomic.Int32
 	warn       sync.Once
+	contended  atomic.Pointer[string] // the key of the last call that was refused
+}
+
+func (w *wakeups) isContended(key string) bool {
+	contended := w.contended.Load()
+	return contended != nil && *contended == key
+}
+
+func (w *wakeups) noteContention(key string, refused bool) {
+	if known := w.isContended(key); refused && !known {
+		contended := key
+		w.contended.Store(&contended)
+	} else if known && !refused {
+		w.contended.Store(nil)
+	}
 }
 
 func (w *wakeups) subscribe() {

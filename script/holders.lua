@@ -2,9 +2,9 @@
 
 local function parse_holder(entry)
   if type(entry) ~= 'string' then return end
-  local depth, vote, stamp, expiry, held_as, label = string.match(entry, '^(%d+) (%d+) (%d+) (%d+) (%S+) (.*)$')
+  local depth, vote, made, expiry, held_as, label = string.match(entry, '^(%d+) (%d+) (%d+) (%d+) (%S+) (.*)$')
   if depth then
-    return {depth = depth, vote = tonumber(vote), stamp = stamp, left = expiry - now, mode = held_as, about = label}
+    return {depth = depth, vote = tonumber(vote), stamp = made, left = expiry - now, mode = held_as, about = label}
   end
 end
 

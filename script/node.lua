@@ -14,6 +14,11 @@
 
 local step = ARGV[1]
 
+local function field(text, name)
+  local _, last = string.find(text, '\n' .. name .. ':', 1, true)
+  return last and string.match(text, '^[^\r]*', last + 1) or ''
+end
+
 local function denied_commands()
   local denied, queue = {}, META .. ':queue:'
   for _, command in ipairs({
@@ -80,7 +85,7 @@ function steps.admit(gen, id, members, floor, wait, blind, seed)
   for i = 9, #ARGV, 2 do raise_counter(ARGV[i], ARGV[i + 1]) end
   raise_counter('floor', floor)
   wait = tonumber(wait)
-  raise_horizon(wait, meta.horizon, meta.span)
+  raise_horizon(now, wait, meta.horizon, meta.span)
   call('HSET', META, 'admitted', 1, 'id', id, 'members', members, 'seed', seed, 'blind', blind,
     'floor', call('HGET', META, 'floor') or 0, 'cool', math.max(tonumber(meta.cool) or 0, wait > 0 and now + wait or 0))
   call('HDEL', META, 'retired')

@@ -7,7 +7,6 @@ local function enqueue(key, ticket)
   local order, expiries = QUEUE .. key, META .. ':alive:' .. key
   local life, expiry = format('%d', TICKET_LIFE), format('%d', now + TICKET_LIFE)
   call('HSET', META, 'queued', expiry)
-  queued = true
   call('ZADD', order, '0', ticket)
   call('PEXPIRE', order, life)
   call('HSET', expiries, ticket, expiry)
@@ -45,7 +44,7 @@ end
 
 -- Wakes the first waiter if it can go, and the readers behind a first reader.
 -- Given a ticket, it looks only at earlier ones.
-function wake(key, before)
+local function wake(key, before)
   local readers = false
   for _, _, client, wants in waiters(key, before) do
     if readers then

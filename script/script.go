@@ -11,6 +11,7 @@ import (
 	"crypto/sha1"
 	_ "embed"
 	"encoding/hex"
+	"strings"
 	"time"
 )
 
@@ -38,7 +39,7 @@ var (
 	//go:embed steps.lua
 	stepsLua string
 
-	lockScript = compile(commonLua + lockLua + holdersLua + queueLua + stepsLua)
+	lockScript = compile(commonLua + strings.Replace(lockLua, "-- include: holders, queue, steps\n", holdersLua+queueLua+stepsLua, 1))
 	nodeScript = compile(commonLua + nodeLua)
 )
 

@@ -79,6 +79,7 @@ func (c Claim) Owner() string { return c.owner.(string) }
 func (c Claim) Counter() int { return c.counter }
 
 // Acquire takes the lock and votes for a token. Sent again, it repeats its vote.
+// A refusal queues the ticket, and an exclusive vote takes it out.
 func (c Claim) Acquire(ttl time.Duration, ticket Ticket) Step {
 	if ticket == "" {
 		return Step{letter: 'a', claim: c.claim, ttl: ttl}
@@ -119,6 +120,12 @@ func (c Claim) renew(token int64, ttl time.Duration, depth int, from string) Ste
 
 // Release removes the owner, whatever its depth, and wakes whoever is next.
 func (c Claim) Release() Step { return Step{letter: 'r', claim: c.claim} }
+
+// ReleaseAndLeave is Release for an owner that waited, whose ticket is still
+// queued on the nodes that did not vote for it.
+func (c Claim) ReleaseAndLeave(ticket Ticket) Step {
+	return Step{letter: 'x', claim: c.claim, text: string(ticket)}
+}
 
 // Yield undoes a failed attempt of a caller that goes on waiting.
 func (c Claim) Yield(ticket Ticket) Step {
@@ -169,6 +176,8 @@ func (s *Step) appendTo(args []any) []any {
 		return append(args, "n", c.key, c.owner, s.token, s.depth, s.text)
 	case 'r':
 		return append(args, "r", c.key, c.owner)
+	case 'x':
+		return append(args, "x", c.key, c.owner, s.text)
 	case 'y':
 		return append(args, "y", c.key, c.owner, s.text)
 	case 'l':

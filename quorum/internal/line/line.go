@@ -4,6 +4,7 @@ package line
 
 import (
 	"sync"
+	"sync/atomic"
 
 	"github.com/quorumlock/quorumlock/quorum/internal/pace"
 )
@@ -25,6 +26,7 @@ type Place struct {
 	lines  *Lines
 	key    string
 	shared bool
+	wakes  atomic.Int32
 
 	// Guarded by lines.mu.
 	prev, next *Place
@@ -95,11 +97,15 @@ func (p *Place) Leave(granted bool) {
 	}
 }
 
+// Wakes returns how many calls of Wake have reached the caller.
+func (p *Place) Wakes() int { return int(p.wakes.Load()) }
+
 // Wake tells the first caller for a key to ask again.
 func (l *Lines) Wake(key string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if first := l.byKey[key].first; first != nil {
+		first.wakes.Add(1)
 		first.signal()
 	}
 }
