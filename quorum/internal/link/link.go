@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	maxBatch = 256
+	maxBatch = 64
 	maxQueue = 1 << 16
 	// Clean-up may queue beyond maxQueue: dropping it strands a lock for its TTL.
 	maxCleanup = 1 << 18
@@ -120,7 +120,7 @@ func (l *Link) Send(r Request) error {
 	switch {
 	case queued && idle && r.NodeStep == nil && s.takesDirectWrite():
 		s.writeDirectly()
-	case queued && (s == nil || idle && s.hasRoom()):
+	case queued && (s == nil || (idle || len(l.queue) == maxBatch) && s.hasRoom()):
 		l.signal()
 	}
 	l.mu.Unlock()

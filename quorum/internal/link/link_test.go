@@ -263,6 +263,12 @@ func TestQueueAndBatchAreBounded(t *testing.T) {
 	run(t, func(r *rig) {
 		r.send("first", Request{})
 		first, request := r.expect("EVAL first"), Request{Step: script.Inspect("k")}
+		for range fullBatches {
+			for range maxBatch {
+				r.wantErr(r.Send(request), nil)
+			}
+			r.expect("EVALSHA" + strings.Repeat(" k", maxBatch))
+		}
 		for range maxQueue {
 			r.wantErr(r.Send(request), nil)
 		}

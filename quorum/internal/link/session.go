@@ -22,6 +22,8 @@ import (
 const (
 	batchSpacing = 250 * time.Microsecond
 	maxInFlight  = 128
+	// A full batch cannot grow, so a few more go ahead and keep the node busy.
+	fullBatches = 3
 )
 
 // batch is one script call: lock steps, or a single node step.
@@ -43,15 +45,17 @@ type session struct {
 	progress time.Time // since when the oldest batch in flight has had its turn
 	answered bool
 	batches  int64
-	cached   bool // the node has the lock script
+	spare    [][]Request // of batches that are over
+	cached   bool        // the node has the lock script
 	writing  bool
 	broken   error
 	watching bool
 	stall    *time.Timer
 
 	// For whoever is writing.
-	steps []script.Step
-	args  []any
+	steps    []script.Step
+	args     []any
+	cleaners []Caller
 }
 
 // serve runs until the connection fails or ctx ends, and returns why.
@@ -80,7 +84,11 @@ func (s *session) abort(err error) error {
 }
 
 func (s *session) hasRoom() bool {
-	return len(s.flight) < min(1+int(s.fastest/batchSpacing), maxInFlight)
+	room := min(1+int(s.fastest/batchSpacing), maxInFlight)
+	if len(s.link.queue) >= maxBatch {
+		room += fullBatches
+	}
+	return len(s.flight) < room
 }
 
 func (s *session) hasCleanup() bool {
@@ -149,6 +157,12 @@ func (s *session) writeBatch() {
 	l.mu.Unlock()
 
 	command, args := s.encode(b, cached)
+	// Once it is written, the batch is the reader's.
+	for _, r := range b.requests {
+		if r.isCleanup() && r.Caller != nil {
+			s.cleaners = append(s.cleaners, r.Caller)
+		}
+	}
 	err := s.conn.Send(command, args...)
 	if err == nil {
 		err = s.conn.Flush()
@@ -156,11 +170,13 @@ func (s *session) writeBatch() {
 	if err != nil {
 		_ = s.abort(err)
 	}
-	for _, r := range b.requests {
-		if err == nil && r.isCleanup() && r.Caller != nil {
-			r.Caller.Written(l.Node)
+	for _, caller := range s.cleaners {
+		if err == nil {
+			caller.Written(l.Node)
 		}
 	}
+	clear(s.cleaners)
+	s.cleaners = s.cleaners[:0]
 
 	l.mu.Lock()
 	s.writing = false
@@ -170,7 +186,10 @@ func (s *session) writeBatch() {
 func (s *session) takeBatch() batch {
 	l := s.link
 	l.queueRaises()
-	requests := make([]Request, 0, min(len(l.queue), maxBatch))
+	var requests []Request
+	if last := len(s.spare) - 1; last >= 0 {
+		requests, s.spare = s.spare[last], s.spare[:last]
+	}
 	taken := 0
 	for _, r := range l.queue {
 		if len(requests) == maxBatch || len(requests) > 0 && (r.NodeStep != nil || requests[0].NodeStep != nil) {
@@ -188,6 +207,7 @@ func (s *session) takeBatch() batch {
 		l.queue = l.queue[:0]
 	}
 	if len(requests) == 0 {
+		s.spare = append(s.spare, requests)
 		return batch{}
 	}
 
@@ -241,6 +261,10 @@ func (s *session) read() error {
 		} else if err := s.deliver(b, reply); err != nil {
 			return err
 		}
+		clear(b.requests)
+		l.mu.Lock()
+		s.spare = append(s.spare, b.requests[:0])
+		l.mu.Unlock()
 	}
 }
 
