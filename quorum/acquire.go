@@ -64,7 +64,7 @@ func (c *Client) acquire(ctx context.Context, name string, mode script.Mode, wai
 	}
 
 	var (
-		q        = request{client: c, name: name, key: key, mode: mode, terms: terms}
+		q        = request{client: c, name: name, key: key, mode: mode, terms: terms, waits: wait}
 		arrival  = c.now()
 		h        *hold
 		obstacle *Error

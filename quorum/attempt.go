@@ -24,6 +24,7 @@ type request struct {
 	name, key string
 	mode      script.Mode
 	terms     *terms
+	waits     waiting
 
 	ticket     script.Ticket // set while it may be queued on the nodes
 	roundTrips int
@@ -87,7 +88,7 @@ func (q *request) attempt(ctx context.Context, v *view) (*hold, *Error) {
 		votes.askAll(step)
 	}
 	last := votes
-	outcome := votes.await(ctx, c.roundLimit(ttl)).Outcome()
+	outcome := q.awaitVotes(ctx, votes).Outcome()
 	q.roundTrips++
 
 	var buffer [MaxNodes]int64
@@ -123,6 +124,29 @@ func (q *request) attempt(ctx context.Context, v *view) (*hold, *Error) {
 	}
 	q.undo(claim, votes, outcome == tally.Refused && ctx.Err() == nil)
 	return nil, err
+}
+
+// awaitVotes waits for an attempt's votes. A waiter gives up on a split vote that
+// only silent nodes could decide, since its own votes block everyone meanwhile.
+func (q *request) awaitVotes(ctx context.Context, votes *round) tally.Tally {
+	left := q.client.roundLimit(q.terms.ttl)
+	for ; q.waits && left > stragglerGrace; left -= stragglerGrace {
+		count, decided := votes.awaitDecision(ctx, stragglerGrace)
+		if decided || ctx.Err() != nil || count.Heard() && votes.where((*answer).pending)&^q.client.overdue() == 0 {
+			return count
+		}
+	}
+	return votes.await(ctx, left)
+}
+
+// overdue returns the nodes that have owed a reply for far longer than they take.
+func (c *Client) overdue() (nodes nodeSet) {
+	for node, l := range c.links {
+		if usual, _ := l.RoundTrip(); l.Silence() >= stragglerGrace+4*usual {
+			nodes |= oneNode(node)
+		}
+	}
+	return nodes
 }
 
 // learnFrom notes what a refusal says about the next attempt, and returns its kind.

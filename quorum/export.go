@@ -42,8 +42,7 @@ func (l *Lease) Export(ctx context.Context) (string, error) {
 		return "", err
 	}
 	// Each further stamp is a node that the adopter can use.
-	silent := func(a *answer) bool { return a.ballot == tally.Pending }
-	for waited := time.Duration(0); waited < min(stragglerGrace, h.terms.ttl/10) && r.where(silent) != 0; waited += time.Millisecond {
+	for waited := time.Duration(0); waited < min(stragglerGrace, h.terms.ttl/10) && r.where((*answer).pending) != 0; waited += time.Millisecond {
 		time.Sleep(time.Millisecond)
 	}
 	if err := l.Err(); err != nil {

@@ -2,13 +2,10 @@ package quorum
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/quorumlock/quorumlock/internal/endpoint"
 	"github.com/quorumlock/quorumlock/quorum/internal/link"
 	"github.com/quorumlock/quorumlock/quorum/internal/roster"
 	"github.com/quorumlock/quorumlock/quorum/internal/tally"
@@ -40,44 +37,6 @@ type round struct {
 }
 
 const withdrawn = 1 << 31
-
-type answer struct {
-	script.Result
-	report *script.Report
-	ballot tally.Ballot
-}
-
-// rules say how one kind of round counts answers, and when it has enough.
-type rules struct {
-	ballot func(frozen *roster.Member, a link.Answer) (tally.Ballot, error)
-	enough func(tally.Tally) bool
-}
-
-var (
-	errNoReply    = errors.New("no reply yet")
-	errGenChanged = errors.New("it took part in a recovery meanwhile")
-	errNotServing = errors.New("it lost its state or is cooling")
-)
-
-// voting is the rules of the rounds that grant or prolong a lease.
-var voting = &rules{
-	ballot: func(frozen *roster.Member, a link.Answer) (tally.Ballot, error) {
-		switch {
-		case a.Status == script.Failed:
-			return tally.Void, a.Err
-		case a.Gen == "":
-			return tally.Void, errNotServing
-		case !frozen.Admitted() || a.Gen != frozen.Report.Gen:
-			// Another node may have been restored from this one before the
-			// request arrived, and so have forgotten its own answer to it.
-			return tally.Void, errGenChanged
-		case a.Status == script.OK:
-			return tally.Yes, nil
-		}
-		return tally.No, nil
-	},
-	enough: func(t tally.Tally) bool { return t.Outcome() != tally.Undecided },
-}
 
 func (c *Client) newRound(v *view, r *rules) *round {
 	n := len(c.links)
@@ -205,6 +164,11 @@ func (r *round) Answered(node int, a link.Answer) {
 // await returns the tally once it is enough, or when ctx ends or the limit
 // passes. Then nodes that have not answered are void.
 func (r *round) await(ctx context.Context, limit time.Duration) tally.Tally {
+	count, _ := r.awaitDecision(ctx, limit)
+	return count
+}
+
+func (r *round) awaitDecision(ctx context.Context, limit time.Duration) (count tally.Tally, decided bool) {
 	timer, reused := r.client.timers.Get().(*time.Timer)
 	if reused {
 		timer.Reset(limit)
@@ -221,9 +185,9 @@ func (r *round) await(ctx context.Context, limit time.Duration) tally.Tally {
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	count := r.count
+	count = r.count
 	count.Void += count.Pending()
-	return count
+	return count, r.isDecided
 }
 
 // snapshot returns the answers so far.
@@ -266,32 +230,4 @@ func (r *round) failure(op, name string, kind error) *Error {
 		}
 	}
 	return err
-}
-
-var refusals = map[script.Status]error{
-	script.Missing:   errors.New("it does not have the lease"),
-	script.Busy:      errors.New("held by another owner"),
-	script.Queued:    errors.New("an earlier waiter comes first"),
-	script.Foreign:   errors.New("held by another library"),
-	script.SlotTaken: errors.New("the slot is taken"),
-	script.UserData:  errors.New("the key has no TTL, so it is data and not a lock; choose another name or a prefix"),
-}
-
-func (a *answer) missing() bool { return a.Status == script.Missing }
-
-func (a *answer) denied() bool {
-	_, denied := errors.AsType[endpoint.Refusal](a.Err)
-	return denied
-}
-
-func (a *answer) cause() error {
-	switch {
-	case a.ballot == tally.Pending:
-		return errNoReply
-	case a.Err != nil:
-		return a.Err
-	case a.Status == script.WrongSize:
-		return fmt.Errorf("the semaphore is in use with size %d; give every client the same size", a.Value)
-	}
-	return refusals[a.Status]
 }

@@ -61,7 +61,7 @@ func (c *Client) sweep(ctx context.Context, steps roster.Steps, wait patience) [
 }
 
 func (r *round) worthWaiting(wait patience) bool {
-	pending := r.where(func(a *answer) bool { return a.ballot == tally.Pending })
+	pending := r.where((*answer).pending)
 	if pending == 0 || wait == everyNode {
 		return pending != 0
 	}
