@@ -36,10 +36,15 @@ if tonumber(stamp) ~= micros then error('this server cannot count to 2^53; use a
 
 -- A lock is a hash of owner -> "depth vote stamp expiry mode info". The stamp is
 -- when the entry was made, in microseconds. The mode is x (exclusive), s (shared)
--- or slot/size (one slot of a semaphore). Returns the error, if there is one.
-local function store_holder(key, owner, depth, vote, made, from, ms, mode, about)
+-- or slot/size (one slot of a semaphore).
+local function entry_tail(made, expiry, mode, about)
   -- %s would cut the info at a NUL.
-  local done = redis.pcall('HSET', key, owner, string.format('%s %d %s %d %s ', depth, vote, made, from + ms, mode) .. about)
+  return string.format(' %s %d %s ', made, expiry, mode) .. about
+end
+
+-- Returns the error, if there is one.
+local function store_holder(key, owner, entry, ms, mode)
+  local done = redis.pcall('HSET', key, owner, entry)
   if done ~= 0 and done ~= 1 then return done end
   if mode ~= 'x' and redis.call('PTTL', key) >= ms + 0 then return end
   done = redis.pcall('PEXPIRE', key, ms)
@@ -51,18 +56,20 @@ end
 
 -- Everything that a free lock with no waiters does not need. The parameters
 -- stand in for captured locals.
-local function load_steps(META, call, try, tonumber, type, format, now, stamp, gen, cooling, store_holder, raise_counter)
+local function load_steps(META, call, try, tonumber, type, format, now, stamp, gen, cooling,
+                          entry_tail, store_holder, raise_counter)
 -- include: holders, queue, steps
 end
 
 local reply = {ARGV[1], cooling and 'cooling' or 'serving', meta[3]}
 local args, at, count, longest = ARGV, 2, 3, 0
-local steps, ttl, ttl_text, mode, about
+local steps, ttl, ttl_text, mode, about, tail
 
 while args[at] do
   local letter, key, owner = args[at], args[at + 1], args[at + 2]
   if letter == 't' then
     ttl, ttl_text, mode, about, at = tonumber(key), key, owner, args[at + 3], at + 4
+    tail = entry_tail(stamp, now + ttl, mode, about)
   else
     -- One step's failure, say for lack of memory, must not cost its neighbours.
     local ok, result, step = true, nil, letter
@@ -71,13 +78,14 @@ while args[at] do
       if found == 0 and not cooling then step = nil end
     elseif letter == 'r' and not (queued and try('EXISTS', META .. ':queue:' .. key) ~= 0) then
       step, result = nil, try('HDEL', key, owner)
-      if type(result) == 'table' and string.find(result.err, 'WRONGTYPE', 1, true) then result = 0 end
+      if result ~= 1 and result ~= 0 and string.find(result.err, 'WRONGTYPE', 1, true) then result = 0 end
     elseif letter == 'u' then
       step, ok, result = nil, pcall(raise_counter, key, owner)
     end
 
     if step then
-      steps = steps or load_steps(META, call, try, tonumber, type, format, now, stamp, meta[3], cooling, store_holder, raise_counter)
+      steps = steps or load_steps(META, call, try, tonumber, type, format, now, stamp, meta[3], cooling,
+        entry_tail, store_holder, raise_counter)
       step, queued = steps[letter], true
       ok, result = pcall(step.run, {ttl = ttl, mode = mode, about = about}, unpack(args, at + 1, at + step.arity))
     end
@@ -90,7 +98,7 @@ while args[at] do
           result = floor + 1
           call('HSET', META, args[at + 3], result)
         end
-        result = store_holder(key, owner, '1', result, stamp, now, ttl_text, mode, about) or result
+        result = store_holder(key, owner, format('1 %d', result) .. tail, ttl_text, mode) or result
       end
     end
 

@@ -3,7 +3,8 @@
 local MISSING = 0
 
 local function update_holder(key, owner, depth, token, holder, ms, mode, about)
-  return store_holder(key, owner, depth, tonumber(token), holder.stamp, now, format('%d', ms), mode, about)
+  local entry = format('%s %d', depth, tonumber(token)) .. entry_tail(holder.stamp, now + ms, mode, about)
+  return store_holder(key, owner, entry, format('%d', ms), mode)
 end
 
 -- Returns the result of an acquire that may not take the lock, or else nil.

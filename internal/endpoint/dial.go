@@ -33,6 +33,7 @@ type Dialer struct {
 type Conn struct {
 	redis.Conn
 	socket net.Conn
+	out    *gatherer
 }
 
 // Abort closes the connection at once, unblocking any reader and writer.
@@ -58,7 +59,8 @@ func (d Dialer) Dial(ctx context.Context, e Endpoint, greet func(redis.Conn) err
 	if err != nil {
 		return Conn{}, err
 	}
-	conn := Conn{Conn: redis.NewConn(d.secure(socket, e), 0, 0), socket: socket}
+	out := &gatherer{Conn: d.secure(socket, e)}
+	conn := Conn{Conn: redis.NewConn(out, 0, 0), socket: socket, out: out}
 	stop := context.AfterFunc(ctx, conn.Abort)
 	if err = logIn(conn, e); err == nil {
 		err = greet(conn)

@@ -163,10 +163,7 @@ func (s *session) writeBatch() {
 			s.cleaners = append(s.cleaners, r.Caller)
 		}
 	}
-	err := s.conn.Send(command, args...)
-	if err == nil {
-		err = s.conn.Flush()
-	}
+	err := s.conn.Write(command, args...)
 	if err != nil {
 		_ = s.abort(err)
 	}
