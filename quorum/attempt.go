@@ -132,8 +132,11 @@ func (q *request) awaitVotes(ctx context.Context, votes *round) tally.Tally {
 	left := q.client.roundLimit(q.terms.ttl)
 	for ; q.waits && left > stragglerGrace; left -= stragglerGrace {
 		count, decided := votes.awaitDecision(ctx, stragglerGrace)
-		if decided || ctx.Err() != nil || count.Heard() && votes.where((*answer).pending)&^q.client.overdue() == 0 {
+		if decided || ctx.Err() != nil {
 			return count
+		}
+		if count.Heard() && votes.where((*answer).pending)&^q.client.overdue() == 0 {
+			return votes.await(ctx, 0)
 		}
 	}
 	return votes.await(ctx, left)

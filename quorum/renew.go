@@ -42,6 +42,10 @@ func (h *hold) renew(unhurried bool) *round {
 	}
 
 	h.mu.Lock()
+	if h.grant != nil {
+		// From here on a release does not withdraw the acquire, so must follow it.
+		h.grant.hurry()
+	}
 	h.grant, h.renewal = nil, r
 	step := h.claim.Renew(h.token, h.terms.ttl, len(h.handles))
 	h.mu.Unlock()

@@ -153,10 +153,16 @@ func (r *round) Answered(node int, a link.Answer) {
 	if decides {
 		close(r.decided)
 	} else if open && ballot != tally.Yes && !r.unhurried.has(node) {
-		for other, l := range r.client.links {
-			if r.unhurried.has(other) {
-				l.Hurry()
-			}
+		r.hurry()
+	}
+}
+
+// hurry sends the unhurried requests that have not gone yet.
+func (r *round) hurry() {
+	waiting := r.unhurried &^ nodeSet(r.reached.Load())
+	for node, l := range r.client.links {
+		if waiting.has(node) {
+			l.Hurry()
 		}
 	}
 }

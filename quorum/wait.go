@@ -67,7 +67,7 @@ func (q *request) wait(ctx context.Context, arrival time.Time) (h *hold, obstacl
 			return h, nil
 		}
 		// An attempt that was cut short says less than the one before.
-		if err != errCutShort {
+		if err != errCutShort || mayAsk && !q.refused && errors.Is(obstacle, ErrHeld) {
 			obstacle = err
 		}
 		switch {

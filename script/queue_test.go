@@ -80,6 +80,9 @@ func TestWhomEachStepWakes(t *testing.T) {
 			"leaving a free lock":         {[]script.Step{x1.Yield(x1.ticket), x2.ask(), script.Leave(key, x1.ticket)}, "x2"},
 			"yielding to an earlier":      {[]script.Step{x2.ask(), x1.ask(), x2.Yield(x2.ticket)}, "x1"},
 			"yielding as the earliest":    {[]script.Step{x1.ask(), x2.ask(), x1.Yield(x1.ticket)}, ""},
+			"a reader yielding":           {[]script.Step{s4.Yield(s4.ticket), s3.ask(), s3.Yield(s3.ticket), s4.ask(), s4.Yield(s4.ticket)}, ""},
+			"a release after a vote":      {[]script.Step{x1.Yield(x1.ticket), x1.ask(), x2.ask(), x1.Release()}, "x2"},
+			"a release with no vote":      {[]script.Step{x1.Yield(x1.ticket), x2.ask(), x1.ReleaseAndLeave(x1.ticket)}, "x2"},
 			"yielding with no vote":       {[]script.Step{x1.Yield(x1.ticket), x2.Yield(x2.ticket)}, ""},
 		} {
 			equal(t, name, n.wakes(c.steps...), c.want)

@@ -183,3 +183,17 @@ func TestWatchRefusesALateGrantAndAClosedWatchdog(t *testing.T) {
 		b.wantCalls(refused)
 	})
 }
+
+func TestWallStepEndsALeaseThatIsNotNextDue(t *testing.T) {
+	run(t, func(b *bench) {
+		next, later := b.watch(Terms{TTL: time.Minute}, false), b.watch(Terms{TTL: time.Hour}, false)
+		b.mu.Lock()
+		later.until.wall = time.Second
+		b.noticeWallStep(instant{monotonic: 0, wall: 2 * time.Second})
+		first := b.leases[0]
+		b.mu.Unlock()
+		if first != &later.Lease || next.due == 0 {
+			b.t.Error("the lease that the wall clock overtook is not the first due")
+		}
+	})
+}

@@ -39,17 +39,20 @@ func (l *Link) Raise(claim script.Claim, token int64) {
 	l.scheduleReview()
 }
 
-func (l *Link) queueRaises() {
-	if len(l.raises) == 0 {
-		return
-	}
-	requests := make([]Request, 0, len(l.raises)+len(l.queue))
-	for _, r := range l.raises {
+// takeRaises starts a batch with raises, leaving room for the queue.
+func (l *Link) takeRaises(requests []Request) []Request {
+	for counter, r := range l.raises {
+		if len(requests) == maxBatch || len(requests) == maxBatch/2 && len(l.queue) > 0 {
+			break
+		}
 		requests = append(requests, Request{Step: r.claim.Raise(r.token)})
+		delete(l.raises, counter)
 	}
-	clear(l.raises)
-	l.queue = append(requests, l.queue...)
+	l.owedRaises = max(0, min(l.owedRaises-len(requests), len(l.raises)))
+	return requests
 }
+
+func (l *Link) hasWork() bool { return len(l.queue) > 0 || l.owedRaises > 0 }
 
 // promote moves the first n lingering requests to the queue.
 func (l *Link) promote(n int) {
@@ -79,10 +82,10 @@ func (l *Link) review() {
 		l.lingering[i].reviewed = true
 	}
 	l.promote(due)
-	if !time.Now().Before(l.raisesDue) {
-		l.queueRaises()
+	if now := time.Now(); !now.Before(l.raisesDue) {
+		l.owedRaises, l.raisesDue = len(l.raises), now.Add(raiseDelay)
 	}
-	if len(l.queue) > 0 {
+	if l.hasWork() {
 		l.signal()
 	}
 	if l.reviewing = false; len(l.lingering) > 0 || len(l.raises) > 0 {

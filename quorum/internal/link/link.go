@@ -91,15 +91,16 @@ type Link struct {
 	wake        chan struct{}
 	lingerTimer *time.Timer
 
-	mu        sync.Mutex
-	queue     []Request     // to be written as soon as there is room
-	lingering []Request     // unhurried
-	reviewing bool          // lingerTimer is set
-	raises    map[int]raise // by counter
-	raisesDue time.Time
-	down      error    // why the last connection failed, until the next works
-	session   *session // nil while not connected
-	drained   chan struct{}
+	mu         sync.Mutex
+	queue      []Request     // to be written as soon as there is room
+	lingering  []Request     // unhurried
+	reviewing  bool          // lingerTimer is set
+	raises     map[int]raise // by counter
+	raisesDue  time.Time
+	owedRaises int      // how many should go even with nothing else to send
+	down       error    // why the last connection failed, until the next works
+	session    *session // nil while not connected
+	drained    chan struct{}
 }
 
 // New returns a Link that does nothing until Run.
@@ -131,9 +132,11 @@ func (l *Link) enqueue(r Request) error {
 	switch queued := len(l.queue) + len(l.lingering); {
 	case l.down != nil && errors.Is(l.down, ErrClosed):
 		return ErrClosed
-	case queued >= maxCleanup, queued >= maxQueue && !r.isCleanup() && r.NodeStep == nil:
+	case r.NodeStep != nil:
+		// Always let in: only a node step brings a link back up.
+	case queued >= maxCleanup, queued >= maxQueue && !r.isCleanup():
 		return ErrQueueFull
-	case l.down != nil && r.NodeStep == nil:
+	case l.down != nil:
 		if r.isCleanup() {
 			r.Caller = nil
 			l.queue = append(l.queue, r)
@@ -157,7 +160,7 @@ func (l *Link) Hurry() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if len(l.lingering) > 0 || len(l.raises) > 0 {
-		l.queueRaises()
+		l.owedRaises = len(l.raises)
 		l.promote(len(l.lingering))
 		l.signal()
 	}

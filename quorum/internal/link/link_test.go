@@ -294,3 +294,35 @@ func TestDrainWaitsForCleanupAndClosingFailsTheRest(t *testing.T) {
 		r.wantErr(r.Send(Request{}), ErrClosed)
 	})
 }
+
+func TestFullQueueDoesNotKeepALinkDown(t *testing.T) {
+	run(t, func(r *rig) {
+		r.refuse(true)
+		r.wantErr(r.probe(), errDown)
+		release := cleanup(time.Second)
+		for range maxCleanup {
+			r.wantErr(r.Send(release), errDown)
+		}
+		r.wantErr(r.Send(release), ErrQueueFull)
+		time.Sleep(time.Minute)
+		r.wantErr(r.probe(), errDown)
+		r.refuse(false)
+		r.wantErr(r.probe(), nil)
+	})
+}
+
+func TestRaisesLeaveRoomForTheQueue(t *testing.T) {
+	l := New(Config{})
+	l.session = &session{link: l, watching: true}
+	for i := range 10 * maxBatch {
+		l.raises[i] = raise{script.NewClaim("k", "o", script.Exclusive, ""), 1}
+	}
+	probe := script.Probe()
+	l.queue = []Request{{NodeStep: &probe}, cleanup(time.Minute)}
+	if first := l.session.takeBatch().requests; len(first) != 1 || first[0].NodeStep == nil {
+		t.Fatalf("the first batch has %d requests, want only the node step", len(first))
+	}
+	if second := l.session.takeBatch().requests; len(second) != maxBatch/2+1 || !hasCleanup(second) {
+		t.Errorf("the second batch has %d requests, want half a batch of raises and the release", len(second))
+	}
+}

@@ -115,7 +115,7 @@ func (s *session) write() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for s.broken == nil {
-		if len(l.queue) > 0 && s.hasRoom() && !s.writing {
+		if l.hasWork() && s.hasRoom() && !s.writing {
 			s.writeBatch()
 			continue
 		}
@@ -140,7 +140,7 @@ func (s *session) takesDirectWrite() bool {
 }
 
 func (s *session) writeDirectly() {
-	if s.writeBatch(); len(s.link.queue) > 0 {
+	if s.writeBatch(); s.link.hasWork() {
 		s.link.signal()
 	}
 }
@@ -182,10 +182,12 @@ func (s *session) writeBatch() {
 // takeBatch moves the front of the queue into flight.
 func (s *session) takeBatch() batch {
 	l := s.link
-	l.queueRaises()
 	var requests []Request
 	if last := len(s.spare) - 1; last >= 0 {
 		requests, s.spare = s.spare[last], s.spare[:last]
+	}
+	if len(l.queue) == 0 || l.queue[0].NodeStep == nil {
+		requests = l.takeRaises(requests)
 	}
 	taken := 0
 	for _, r := range l.queue {
@@ -306,7 +308,7 @@ func (s *session) land(b batch) time.Duration {
 	s.flight = slices.Delete(s.flight, 0, 1)
 	s.progress, s.fastest, s.answered = now, min(s.fastest, took), true
 	s.crowded.Store(len(b.requests) > 1)
-	if len(l.queue) > 0 {
+	if l.hasWork() {
 		l.signal()
 	}
 	l.checkDrained()
