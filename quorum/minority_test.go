@@ -29,7 +29,7 @@ func TestShortLockSparesTheSlowerNodesAndKeepsTheirCountersInStep(t *testing.T) 
 }
 
 func TestSplitVoteDoesNotWaitForNodesThatJustFroze(t *testing.T) {
-	onFakeClock(t, func(t *testing.T, d *deployment) {
+	onFakeClock(t, func(_ *testing.T, d *deployment) {
 		p := d.peer()
 		p.cycle("warm-up")
 		d.do(0, "SET", job, "another library", "PX", 20)
