@@ -76,11 +76,15 @@ func (c *Client) Inspect(ctx context.Context, name string) (LockInfo, error) {
 		if !v.Ready() {
 			return LockInfo{}, c.gaveUp(ctx, opInspect, name, v.obstacle(opInspect, name))
 		}
+		var (
+			info  LockInfo
+			known bool
+		)
 		r := c.askEveryNode(ctx, v, script.Inspect(key), func(answers []answer) bool {
-			info, known := summarize(answers)
+			info, known = summarize(answers)
 			return known && !slices.ContainsFunc(info.Holders, func(h Holder) bool { return h.Token == 0 })
 		})
-		if info, known := summarize(r.snapshot()); known {
+		if known {
 			return info, nil
 		}
 		if try == tries || !pace.Sleep(ctx, backoff.Next()) {

@@ -130,7 +130,7 @@ func (s *settings) check() error {
 	case s.ttlLimit < MinTTL || s.ttlLimit > longestTTLLimit:
 		return fmt.Errorf("the TTL limit is %v and must be from %v to %v", s.ttlLimit, MinTTL, longestTTLLimit)
 	}
-	if err := checkKeyPart("prefix", s.prefix); err != nil {
+	if err := checkKeyPart("prefix", s.prefix, s.prefix); err != nil {
 		return err
 	}
 	return s.defaults.check(s.ttlLimit)
@@ -150,11 +150,13 @@ func (t *terms) check(ttlLimit time.Duration) error {
 	return nil
 }
 
-func checkKeyPart(what, text string) error {
+// checkKeyPart looks for the reserved word in the whole key, since it could
+// begin in the prefix and end in the name.
+func checkKeyPart(what, text, key string) error {
 	switch {
 	case len(text) > MaxNameLen:
 		return fmt.Errorf("the %s has %d bytes and the limit is %d", what, len(text), MaxNameLen)
-	case strings.Contains(text, script.Reserved):
+	case strings.Contains(key, script.Reserved):
 		return fmt.Errorf("the %s contains %q, which is reserved", what, script.Reserved)
 	}
 	return nil
@@ -166,11 +168,7 @@ func (c *Client) key(op, name string) (string, error) {
 		return "", configError(op, "", "the name is empty")
 	}
 	key := c.prefix + name
-	err := checkKeyPart("name", name)
-	if err == nil && c.prefix != "" && strings.Contains(key, script.Reserved) {
-		err = checkKeyPart("key", script.Reserved)
-	}
-	if err != nil {
+	if err := checkKeyPart("name", name, key); err != nil {
 		return "", configError(op, "", "%v", err)
 	}
 	return key, nil
