@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -19,20 +20,26 @@ type silence time.Duration
 
 func (s silence) Error() string { return fmt.Sprintf("no reply within %v", time.Duration(s)) }
 
+func isSilence(err error) bool {
+	_, silent := errors.AsType[silence](err)
+	return silent
+}
+
+const everything = math.MaxInt
+
 // Run serves the link until ctx ends, then fails what is left.
 func (l *Link) Run(ctx context.Context) {
 	defer l.lingerTimer.Stop()
-	defer l.goDown(ErrClosed)
+	defer l.goDown(ErrClosed, everything)
 	backoff := pace.Backoff{First: 5 * time.Millisecond, Limit: 250 * time.Millisecond}
-	for l.awaitWork(ctx) {
+	for queued := l.awaitWork(ctx); queued > 0; queued = l.awaitWork(ctx) {
 		s, err := l.connect(ctx)
 		if err == nil {
-			err = s.serve(ctx)
-			_, silent := errors.AsType[silence](err)
+			err, queued = s.serve(ctx), everything
 			l.requeue(s, err)
 			// A connection that worked and then broke, or a flushed script
 			// cache, says little about the node: try again at once.
-			if !silent && s.answered {
+			if !isSilence(err) && s.answered {
 				backoff.Reset()
 				continue
 			}
@@ -40,26 +47,31 @@ func (l *Link) Run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
+		if isSilence(err) {
+			queued = everything // It lasted until now.
+		}
 		l.Listener.Failed(l.Node, err)
-		l.goDown(err)
+		l.goDown(err, queued)
 		pace.Sleep(ctx, backoff.Next())
 	}
 }
 
-func (l *Link) awaitWork(ctx context.Context) bool {
+// awaitWork returns the length of a queue that is worth a dial, or 0 if ctx ends.
+func (l *Link) awaitWork(ctx context.Context) int {
 	for ctx.Err() == nil {
 		l.mu.Lock()
 		work := slices.ContainsFunc(l.queue, func(r Request) bool { return l.down == nil || r.NodeStep != nil })
+		queued := len(l.queue)
 		l.mu.Unlock()
 		if work {
-			return true
+			return queued
 		}
 		select {
 		case <-l.wake:
 		case <-ctx.Done():
 		}
 	}
-	return false
+	return 0
 }
 
 // connect has the node report before any step runs, so that a server that was
@@ -118,15 +130,23 @@ func (l *Link) requeue(s *session, err error) {
 	l.fail(failed, err)
 }
 
-// goDown fails every request, keeping clean-up for the next connection.
-func (l *Link) goDown(err error) {
+// goDown fails the requests, keeping clean-up for the next connection. The
+// failure is news only to the first few of the queue: a node step that came
+// later gets a dial of its own, since the node may be back by then.
+func (l *Link) goDown(err error, few int) {
 	now := time.Now()
+	var failed []Request
 	l.mu.Lock()
 	l.promote(len(l.lingering))
-	failed := l.queue
+	queue := l.queue
 	l.queue, l.down = nil, err
 	clear(l.raises)
-	for _, r := range failed {
+	for i, r := range queue {
+		if r.NodeStep != nil && i >= few {
+			l.queue = append(l.queue, r)
+			continue
+		}
+		failed = append(failed, r)
 		if r.KeepUntil.After(now) {
 			r.Caller = nil
 			l.queue = append(l.queue, r)

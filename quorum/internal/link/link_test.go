@@ -31,6 +31,7 @@ type rig struct {
 
 	mu       sync.Mutex
 	refusing bool
+	distance time.Duration // how long a refusal takes to arrive
 	dials    int
 	failures []error
 }
@@ -60,8 +61,11 @@ func run(t *testing.T, test func(r *rig)) {
 
 func (r *rig) accept(context.Context, string, string) (net.Conn, error) {
 	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.dials++; r.refusing {
+	r.dials++
+	refusing := r.refusing
+	r.mu.Unlock()
+	if refusing {
+		time.Sleep(r.distance)
 		return nil, errDown
 	}
 	near, far := net.Pipe()
@@ -256,6 +260,18 @@ func TestReconnectsBackOff(t *testing.T) {
 		}
 		r.refuse(false)
 		r.wantErr(r.probe(), nil)
+	})
+}
+
+func TestProbeIsNotFailedByADialThatBeganBeforeIt(t *testing.T) {
+	run(t, func(r *rig) {
+		r.distance = time.Second
+		r.refuse(true)
+		earlier := r.send("earlier", Request{})
+		synctest.Wait()
+		r.refuse(false)
+		r.wantErr(r.probe(), nil)
+		r.wantErr((<-earlier.answers).Err, errDown)
 	})
 }
 
