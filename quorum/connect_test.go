@@ -70,9 +70,14 @@ func TestPlainMiniredisWorksAsANode(t *testing.T) {
 	grows(t, fixed.Token(), next.Token())
 	wantKinds(t, errOf(a.TryAcquire(ctx, job)), quorum.ErrHeld)
 
-	must(t, next.Extend(ctx))
+	// A node that still had the expired lease, or a's failed attempt, needs another renewal.
 	for _, node := range nodes {
-		eventually(t, "the node has the lock", func() bool { return node.TTL(job) > longTTL/2 })
+		eventually(t, "the node has the lease", func() bool {
+			must(t, next.Extend(ctx))
+			return node.TTL(job) > longTTL/2
+		})
+	}
+	for _, node := range nodes {
 		node.FastForward(longTTL)
 	}
 	grows(t, next.Token(), need(a.Acquire(ctx, job))(t).Token())
