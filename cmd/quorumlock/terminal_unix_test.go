@@ -53,10 +53,21 @@ func TestCtrlCEndsTheCommandAndTheScriptAroundIt(t *testing.T) {
 func TestCtrlZSuspendsTheJobAndFgResumesIt(t *testing.T) {
 	t.Parallel()
 	_, s := loginWithJob(t)
-	for _, line := range []string{"quorumlock run job --ttl 1m -- ./job\n", "quorumlock run job --ttl 1m -- ./job | cat\n"} {
-		s.types(line).sees("Name?").types(ctrlZ).sees("resume it within", "Stopped", "ready> ")
+	for _, pipe := range []string{"", " | cat"} {
+		// The first answer shows that the command has the terminal. As with fg in
+		// a shell, the kernel drops a Ctrl-Z that is typed while it is being continued.
+		s.types("quorumlock run job --ttl 1m -- sh -c './job; ./job'" + pipe + "\n").sees("Name?").types("first\n").sees("Hello, first.")
+		s.sees("Name?").types(ctrlZ).sees("resume it within", "Stopped", "ready> ")
 		s.types("fg\n").sees("quorumlock run").types("again\n").sees("Hello, again.", "ready> ").types(showStatus).sees("status=0")
 	}
+}
+
+func TestCtrlZSuspendsAPipelineWhoseCommandAsksForTheTerminalJustThen(t *testing.T) {
+	t.Parallel()
+	m, s := loginWithJob(t)
+	m.write("late", "#!/bin/sh\ntrap 'asked=1' TSTP; echo Spinning; until [ $asked ]; do :; done; exec ./job\n", 0o700)
+	s.types("quorumlock run job --ttl 1m -- ./late | cat\n").sees("Spinning").types(ctrlZ).sees("resume it within", "Stopped", "ready> ")
+	s.types("fg\n").sees("Name?").types("late\n").sees("Hello, late.", "ready> ")
 }
 
 func TestAJobLeftSuspendedIsEndedWithinItsLease(t *testing.T) {

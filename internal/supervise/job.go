@@ -114,6 +114,7 @@ func (j *Job) Run(ctx context.Context, env []string, terms Terms) (Outcome, erro
 			terms.Revoked = nil
 			send(order{})
 		case s := <-signals:
+			j.terminal.note(s)
 			forward(s.(syscall.Signal))
 		case n, open := <-reports:
 			switch {

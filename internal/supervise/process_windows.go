@@ -129,5 +129,6 @@ func openTerminal() terminal { return terminal{} }
 
 func (terminal) share(chan<- os.Signal) bool                                  { return false }
 func (terminal) followStop(int, syscall.Signal, func(), func(syscall.Signal)) {}
+func (terminal) note(os.Signal)                                               {}
 func (terminal) reclaim(int)                                                  {}
 func (terminal) close(bool)                                                   {}

@@ -20,6 +20,7 @@ type terminal struct {
 	tty       *os.File
 	lend      bool           // the command is to have the terminal whenever this job does
 	reclaimed bool           // the command had it when it ended
+	ctrlZ     bool           // has stopped the rest of this job, and the command is yet to stop
 	stop      syscall.Signal // what this process stops itself with
 }
 
@@ -44,6 +45,10 @@ func (t *terminal) share(signals chan<- os.Signal) (foreground bool) {
 	return t.lend
 }
 
+// note remembers a Ctrl-Z, which a command that has stopped for the terminal
+// would lose when it is continued.
+func (t *terminal) note(caught os.Signal) { t.ctrlZ = t.ctrlZ || caught == syscall.SIGTSTP }
+
 // followStop acts on a stop of the command: it lends the terminal if that is
 // what the command lacks, and otherwise stops this job until the shell resumes it.
 func (t *terminal) followStop(command int, cause syscall.Signal, suspending func(), forward func(syscall.Signal)) {
@@ -52,9 +57,10 @@ func (t *terminal) followStop(command int, cause syscall.Signal, suspending func
 	}
 	wantsTerminal := cause == syscall.SIGTTIN || cause == syscall.SIGTTOU
 	t.lend = t.lend || wantsTerminal
-	if !wantsTerminal || foregroundOf(t.tty) != ownGroup() {
+	byUser := t.ctrlZ || !wantsTerminal
+	if t.ctrlZ = false; byUser || foregroundOf(t.tty) != ownGroup() {
 		t.pass(command, ownGroup())
-		if !wantsTerminal {
+		if byUser {
 			suspending()
 		}
 		t.suspend()
