@@ -34,6 +34,8 @@ func firstUseRace(ctx context.Context, s Subject) error {
 		resource := fmt.Sprint("new-", round)
 		var counters [racers]int64 // stays 0 if refused
 		err := race(func(racer int) error {
+			// The scheduler has habits, and the highest token, if first, refuses all the rest.
+			racer = (racer + round) % racers
 			counter, err := s.Add(ctx, resource, exclusive(racer+1), 1)
 			if err == nil {
 				counters[racer] = counter
