@@ -171,7 +171,7 @@ func TestWaitingWithoutChannels(t *testing.T) {
 			_, err := waiter.Acquire(bounded(t), lockName)
 			waited <- err
 		}()
-		eventually(t, "the waiter warns", func() bool { return waiter.log.count("level=WARN", "no wake-ups", s.addr(0), "ACL") == 1 })
+		waiter.wantLoggedOnce("level=WARN", "no wake-ups", s.addr(0), "ACL")
 		must(t, lease.Release(bounded(t)))
 		must(t, <-waited)
 	})

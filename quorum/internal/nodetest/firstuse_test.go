@@ -69,13 +69,11 @@ func TestFirstUseOfNewServersWaitsAndSaysWhy(t *testing.T) {
 		_, waited := p.Acquire(within(t, 100*time.Millisecond), lockName)
 		wantError(t, waited, context.DeadlineExceeded)
 		wantError(t, waited, quorum.ErrNoQuorum)
+		p.wantLoggedOnce("level=WARN", "Bootstrap")
 		for _, text := range []string{tried.Error(), waited.Error(), p.log.String()} {
 			if !regexp.MustCompile(`cooling for \dm[\d.]+s more.*Bootstrap \(quorumlock init\) skips the wait`).MatchString(text) {
 				t.Errorf("this does not explain the wait: %s", text)
 			}
-		}
-		if lines := p.log.count("level=WARN", "Bootstrap"); lines != 1 {
-			t.Errorf("the wait was logged %d times, want once", lines)
 		}
 
 		must(t, s.client().Bootstrap(bounded(t)))

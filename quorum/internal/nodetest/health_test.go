@@ -104,9 +104,7 @@ func TestChangesOfStateAreLoggedOnce(t *testing.T) {
 		s.restart(0)
 		p.waitServing()
 		for state, level := range map[string]string{"unreachable": "WARN", "recovering": "WARN", "cooling": "INFO", "serving": "INFO"} {
-			if lines := p.log.count("level="+level, "node is "+state, s.addr(0)); lines != 1 {
-				t.Errorf("%d %s lines say that the node is %s, want 1", lines, level, state)
-			}
+			p.wantLoggedOnce("level="+level, "node is "+state, s.addr(0))
 		}
 		if lines := p.log.count(); lines != 4 {
 			t.Errorf("the log has %d lines, want 4", lines)

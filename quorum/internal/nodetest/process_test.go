@@ -3,6 +3,7 @@ package nodetest
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"net"
@@ -189,6 +190,15 @@ func (l *logBook) String() string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.text.String()
+}
+
+// wantLoggedOnce waits for the line, since a change takes effect before it is logged.
+func (p *process) wantLoggedOnce(mentions ...string) {
+	p.t.Helper()
+	eventually(p.t, fmt.Sprintf("a line has %q", mentions), func() bool { return p.log.count(mentions...) > 0 })
+	if lines := p.log.count(mentions...); lines != 1 {
+		p.t.Errorf("%d lines have %q, want one", lines, mentions)
+	}
 }
 
 // count returns how many lines have all the mentions.

@@ -145,9 +145,7 @@ func TestAnotherNodeListIsRefused(t *testing.T) {
 			p := s.clientOf(s.list(nodes...))
 			wantError(t, p.Bootstrap(bounded(t)), quorum.ErrConfig, s.addr(0), "member set")
 			wantError(t, p.refusal(), quorum.ErrConfig, s.addr(0), "member set", "; list ")
-			if p.log.count("level=ERROR", "membership is in doubt") != 1 {
-				t.Errorf("the conflict of %v is not logged once", nodes)
-			}
+			p.wantLoggedOnce("level=ERROR", "membership is in doubt")
 		}
 		must(t, lease.Extend(bounded(t)))
 	})
@@ -163,9 +161,7 @@ func TestWrongPasswordIsRefused(t *testing.T) {
 		minority := s.clientOf([]string{url(0, wrong), url(1, right), url(2, right)})
 		must(t, minority.Bootstrap(bounded(t)))
 		minority.cycle()
-		if minority.log.count("level=ERROR", s.addr(0), "check the user and password") != 1 {
-			t.Error("the node is not logged once")
-		}
+		minority.wantLoggedOnce("level=ERROR", s.addr(0), "check the user and password")
 
 		majority := s.client(quorum.WithCredentials("", wrong))
 		err := majority.refusal()
