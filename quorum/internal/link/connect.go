@@ -117,7 +117,7 @@ func (l *Link) requeue(s *session, err error) {
 	l.mu.Lock()
 	for _, b := range s.flight {
 		for _, r := range b.requests {
-			if r.NodeStep != nil && !r.NodeStep.OnlyReads() || r.resent && !r.isCleanup() {
+			if r.changesNode() || r.resent && !r.isCleanup() {
 				failed = append(failed, r)
 				continue
 			}

@@ -47,6 +47,8 @@ func (r *Request) isMoot() bool { return r.Moot != nil && r.Moot.Load() }
 
 func (r *Request) isCleanup() bool { return !r.KeepUntil.IsZero() }
 
+func (r *Request) changesNode() bool { return r.NodeStep != nil && !r.NodeStep.OnlyReads() }
+
 // Caller follows a request. It may be nil.
 type Caller interface {
 	// Wanted is asked, under the link's mutex, just before a request is written.
@@ -189,7 +191,8 @@ func (l *Link) Silence() time.Duration {
 	return time.Since(l.session.progress)
 }
 
-// Drain waits until a working node has answered all clean-up, or ctx ends.
+// Drain waits until a working node has answered all clean-up and the node steps
+// that may change it, or ctx ends.
 func (l *Link) Drain(ctx context.Context) {
 	drained := make(chan struct{})
 	l.mu.Lock()
@@ -204,7 +207,7 @@ func (l *Link) Drain(ctx context.Context) {
 }
 
 func (l *Link) checkDrained() {
-	if l.drained != nil && (l.down != nil || !hasCleanup(l.queue) && !l.session.hasCleanup()) {
+	if l.drained != nil && (l.down != nil || !hasCleanup(l.queue) && !l.session.owesChanges()) {
 		close(l.drained)
 		l.drained = nil
 	}

@@ -18,7 +18,10 @@ import (
 	"github.com/quorumlock/quorumlock/script"
 )
 
-const timeout = 2 * time.Second
+const (
+	timeout     = 2 * time.Second
+	emptyReport = "*2\r\n*0\r\n*0\r\n"
+)
 
 var errDown = errors.New("connection refused")
 
@@ -76,7 +79,7 @@ func (r *rig) accept(context.Context, string, string) (net.Conn, error) {
 				return
 			}
 			if words[4] == "probe" {
-				fmt.Fprint(far, "*2\r\n*0\r\n*0\r\n")
+				fmt.Fprint(far, emptyReport)
 				continue
 			}
 			b := received{conn: far, command: words[0], number: words[4]}
@@ -308,6 +311,19 @@ func TestDrainWaitsForCleanupAndClosingFailsTheRest(t *testing.T) {
 		r.stop()
 		r.wantErr((<-acquire.answers).Err, ErrClosed)
 		r.wantErr(r.Send(Request{}), ErrClosed)
+	})
+}
+
+func TestDrainWaitsForANodeStepThatWrites(t *testing.T) {
+	run(t, func(r *rig) {
+		fence, start := script.Fence(), time.Now()
+		r.wantErr(r.Send(Request{NodeStep: &fence, Caller: &caller{answers: make(chan Answer, 1)}}), nil)
+		b := r.expect("EVAL ")
+		time.AfterFunc(time.Second, func() { fmt.Fprint(b.conn, emptyReport) })
+		r.Drain(r.t.Context())
+		if took := time.Since(start); took != time.Second {
+			r.t.Errorf("drained after %v", took)
+		}
 	})
 }
 

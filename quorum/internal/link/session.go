@@ -91,8 +91,8 @@ func (s *session) hasRoom() bool {
 	return len(s.flight) < room
 }
 
-func (s *session) hasCleanup() bool {
-	return s != nil && slices.ContainsFunc(s.flight, func(b batch) bool { return hasCleanup(b.requests) })
+func (s *session) owesChanges() bool {
+	return s != nil && slices.ContainsFunc(s.flight, func(b batch) bool { return hasCleanup(b.requests) || b.requests[0].changesNode() })
 }
 
 func (s *session) checkStall() {
