@@ -125,18 +125,18 @@ func ExampleClient_DoAll() {
 	ctx := context.Background()
 
 	var guard fencing.Guard
-	balances := map[string]int{"alice": 100, "bob": 0}
-	err := client.DoAll(ctx, []string{"bob", "alice"}, func(_ context.Context, leases *quorum.MultiLease) error {
-		return guard.Do("alice", leases.Token("alice"), func() error {
-			return guard.Do("bob", leases.Token("bob"), func() error {
-				balances["alice"] -= 30
-				balances["bob"] += 30
+	balances := map[string]int{"checking": 100, "savings": 0}
+	err := client.DoAll(ctx, []string{"savings", "checking"}, func(_ context.Context, leases *quorum.MultiLease) error {
+		return guard.Do("checking", leases.Token("checking"), func() error {
+			return guard.Do("savings", leases.Token("savings"), func() error {
+				balances["checking"] -= 30
+				balances["savings"] += 30
 				return nil
 			})
 		})
 	})
 	fmt.Println(balances, err)
-	// Output: map[alice:70 bob:30] <nil>
+	// Output: map[checking:70 savings:30] <nil>
 }
 
 func ExampleSemaphore() {

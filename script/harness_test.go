@@ -157,8 +157,8 @@ func (n *node) holder(key string) script.Holder {
 func claim(owner string, mode script.Mode) script.Claim { return script.NewClaim(key, owner, mode, "") }
 
 var (
-	alice = claim("alice", script.Exclusive)
-	bob   = claim("bob", script.Exclusive)
+	ours  = claim("ours", script.Exclusive)
+	rival = claim("rival", script.Exclusive)
 )
 
 func equal[T comparable](t *testing.T, what string, got, want T) {

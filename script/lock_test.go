@@ -12,116 +12,116 @@ import (
 
 func TestAcquireVotesOnceAndSetsTheExpiry(t *testing.T) {
 	onServingNodes(t, func(t *testing.T, n *node) {
-		reply := n.batch(alice.Acquire(long, ""))
+		reply := n.batch(ours.Acquire(long, ""))
 		equal(t, "standing", reply.Standing, script.Serving)
 		equal(t, "gen", reply.Gen, n.gen)
 		equal(t, "result", reply.Result(0), script.Result{Status: script.OK, Value: seeded + 1})
 		about(t, "TTL", n.ttl(key), long)
 		about(t, "horizon", n.report(script.Probe()).Horizon, long)
-		equal(t, "the vote when sent again", n.take(alice), seeded+1)
+		equal(t, "the vote when sent again", n.take(ours), seeded+1)
 
-		about(t, "the rival's wait", time.Duration(n.expect(script.Busy, bob.Acquire(long, "")))*time.Millisecond, long)
-		n.expect(script.Missing, bob.Release())
-		n.expect(script.OK, alice.Release())
-		n.expect(script.Missing, alice.Release())
+		about(t, "the rival's wait", time.Duration(n.expect(script.Busy, rival.Acquire(long, "")))*time.Millisecond, long)
+		n.expect(script.Missing, rival.Release())
+		n.expect(script.OK, ours.Release())
+		n.expect(script.Missing, ours.Release())
 		equal(t, "keys", n.do("DBSIZE"), any(int64(1)))
-		equal(t, "the next vote", n.take(bob), seeded+2)
+		equal(t, "the next vote", n.take(rival), seeded+2)
 	})
 }
 
 func TestTokensStayExactThroughEveryStep(t *testing.T) {
 	onServingNodes(t, func(t *testing.T, n *node) {
 		for _, start := range []int64{seeded + 100, largest - 4} {
-			n.expect(script.Missing, alice.Raise(start))
-			n.expect(script.Missing, alice.Raise(start-1))
-			equal(t, "vote", n.take(alice), start+1)
+			n.expect(script.Missing, ours.Raise(start))
+			n.expect(script.Missing, ours.Raise(start-1))
+			equal(t, "vote", n.take(ours), start+1)
 			equal(t, "stored vote", n.holder(key).Vote, start+1)
-			n.expect(script.OK, alice.Confirm(start+3))
+			n.expect(script.OK, ours.Confirm(start+3))
 			equal(t, "confirmed token", n.holder(key).Vote, start+3)
-			n.expect(script.OK, alice.Renew(start+3, long, 1))
+			n.expect(script.OK, ours.Renew(start+3, long, 1))
 			equal(t, "renewed token", n.holder(key).Vote, start+3)
-			n.expect(script.OK, alice.Release())
+			n.expect(script.OK, ours.Release())
 
-			equal(t, "next vote", n.take(bob), start+4)
+			equal(t, "next vote", n.take(rival), start+4)
 			equal(t, "highest counter", n.report(script.Read()).Highest(), start+4)
-			n.expect(script.OK, bob.Release())
+			n.expect(script.OK, rival.Release())
 		}
 	})
 }
 
 func TestConfirmNeedsTheOwnerWithAVoteNoLarger(t *testing.T) {
 	onServingNodes(t, func(t *testing.T, n *node) {
-		vote := n.take(alice)
-		n.expect(script.Missing, alice.Confirm(vote-1))
-		n.expect(script.OK, alice.Confirm(vote))
+		vote := n.take(ours)
+		n.expect(script.Missing, ours.Confirm(vote-1))
+		n.expect(script.OK, ours.Confirm(vote))
 		about(t, "time left", n.holder(key).Left, long)
-		n.expect(script.Missing, bob.Confirm(vote+10))
+		n.expect(script.Missing, rival.Confirm(vote+10))
 		equal(t, "the counter after a refusal", n.report(script.Read()).Highest(), vote+10)
 	})
 }
 
 func TestRenewIsForTheOwnerAndNeverShortens(t *testing.T) {
 	onServingNodes(t, func(t *testing.T, n *node) {
-		n.expect(script.Missing, alice.Renew(seeded, long, 1))
+		n.expect(script.Missing, ours.Renew(seeded, long, 1))
 		equal(t, "keys after renewing nothing", n.do("EXISTS", key), any(int64(0)))
-		vote := n.take(alice)
-		n.expect(script.Missing, bob.Renew(vote, 3*long, 1))
+		vote := n.take(ours)
+		n.expect(script.Missing, rival.Renew(vote, 3*long, 1))
 
-		stamp := n.expect(script.OK, alice.Renew(vote, 2*long, 3))
-		equal(t, "the stamp later", n.expect(script.OK, alice.Renew(vote, 0, 2)), stamp)
+		stamp := n.expect(script.OK, ours.Renew(vote, 2*long, 3))
+		equal(t, "the stamp later", n.expect(script.OK, ours.Renew(vote, 0, 2)), stamp)
 		equal(t, "depth", n.holder(key).Depth, 2)
 		about(t, "time left", n.holder(key).Left, 2*long)
 		about(t, "TTL", n.ttl(key), 2*long)
 		about(t, "horizon", n.report(script.Probe()).Horizon, 2*long)
-		n.expect(script.OK, alice.Release())
+		n.expect(script.OK, ours.Release())
 		equal(t, "holders after one release", len(n.inspect(key).Holders), 0)
 	})
 }
 
 func TestExpiredOwnerIsNotRenewed(t *testing.T) {
 	onServingNodes(t, func(t *testing.T, n *node) {
-		vote := n.expect(script.OK, alice.Acquire(brief, ""))
+		vote := n.expect(script.OK, ours.Acquire(brief, ""))
 		n.wait()
-		n.expect(script.Missing, alice.Renew(vote, long, 1))
-		n.expect(script.Missing, alice.Confirm(vote))
-		n.take(bob)
-		equal(t, "owner", n.holder(key).Owner, "bob")
+		n.expect(script.Missing, ours.Renew(vote, long, 1))
+		n.expect(script.Missing, ours.Confirm(vote))
+		n.take(rival)
+		equal(t, "owner", n.holder(key).Owner, "rival")
 	})
 }
 
 func TestPlantCastsNoVoteAndYieldsToAHolder(t *testing.T) {
 	onServingNodes(t, func(t *testing.T, n *node) {
-		n.expect(script.OK, alice.Plant(seeded-5, long, 2))
+		n.expect(script.OK, ours.Plant(seeded-5, long, 2))
 		equal(t, "token", n.holder(key).Vote, seeded-5)
 		about(t, "TTL", n.ttl(key), long)
 		report := n.report(script.Read())
 		equal(t, "counters", len(report.Counters), 0)
 		about(t, "horizon", report.Horizon, long)
-		n.expect(script.Missing, bob.Plant(seeded, long, 1))
-		equal(t, "owner", n.holder(key).Owner, "alice")
+		n.expect(script.Missing, rival.Plant(seeded, long, 1))
+		equal(t, "owner", n.holder(key).Owner, "ours")
 	})
 }
 
 func TestAdoptNeedsTheVeryEntryThatWasExported(t *testing.T) {
 	onServingNodes(t, func(t *testing.T, n *node) {
-		vote := n.take(alice)
-		stamp := n.expect(script.OK, alice.Renew(vote, long, 1))
+		vote := n.take(ours)
+		stamp := n.expect(script.OK, ours.Renew(vote, long, 1))
 		adopt := func(by script.Claim, gen string, stamp int64) script.Step {
-			return by.Adopt(vote, long, "alice", map[string]int64{gen: stamp, "0123abcd:0": stamp + 1})
+			return by.Adopt(vote, long, "ours", map[string]int64{gen: stamp, "0123abcd:0": stamp + 1})
 		}
-		n.expect(script.Missing, adopt(bob, n.gen, stamp-1))
-		n.expect(script.Missing, adopt(bob, "fedc:0", stamp))
+		n.expect(script.Missing, adopt(rival, n.gen, stamp-1))
+		n.expect(script.Missing, adopt(rival, "fedc:0", stamp))
 
 		n.report(script.Fence())
-		n.expect(script.OK, adopt(bob, n.gen, stamp))
-		n.expect(script.OK, adopt(bob, n.gen, stamp))
-		n.expect(script.Missing, adopt(claim("carol", script.Exclusive), n.gen, stamp))
-		equal(t, "owner", n.holder(key).Owner, "bob")
+		n.expect(script.OK, adopt(rival, n.gen, stamp))
+		n.expect(script.OK, adopt(rival, n.gen, stamp))
+		n.expect(script.Missing, adopt(claim("third", script.Exclusive), n.gen, stamp))
+		equal(t, "owner", n.holder(key).Owner, "rival")
 
-		n.expect(script.OK, bob.Release())
+		n.expect(script.OK, rival.Release())
 		n.wait()
-		n.expect(script.OK, alice.Plant(vote, long, 1))
-		n.expect(script.Missing, adopt(bob, n.gen, stamp))
+		n.expect(script.OK, ours.Plant(vote, long, 1))
+		n.expect(script.Missing, adopt(rival, n.gen, stamp))
 	})
 }
 
@@ -163,9 +163,9 @@ func TestSharedHoldersExpireOneByOne(t *testing.T) {
 		n.expect(script.OK, claim("passing", script.Shared).Acquire(brief, ""))
 		n.wait()
 		about(t, "TTL", n.ttl(key), long)
-		n.expect(script.Busy, alice.Acquire(long, ""))
+		n.expect(script.Busy, ours.Acquire(long, ""))
 		n.expect(script.OK, lasting.Release())
-		n.take(alice)
+		n.take(ours)
 	})
 }
 
@@ -180,8 +180,8 @@ func TestKeysOfOthersAreNeverTouched(t *testing.T) {
 			contents := func() string { return fmt.Sprint(n.do(kind.read[0].(string), kind.read[1:]...)) }
 			before := contents()
 			everyStep := func(refusal script.Status) {
-				reply := n.batch(alice.Acquire(brief, ""), script.Inspect(key),
-					alice.Confirm(1), alice.Renew(1, brief, 1), alice.Plant(1, brief, 1), alice.Adopt(1, brief, "uuid:1", nil), alice.Release())
+				reply := n.batch(ours.Acquire(brief, ""), script.Inspect(key),
+					ours.Confirm(1), ours.Renew(1, brief, 1), ours.Plant(1, brief, 1), ours.Adopt(1, brief, "uuid:1", nil), ours.Release())
 				for i, want := range []script.Status{refusal, refusal, script.Missing, script.Missing, script.Missing, script.Missing, script.Missing} {
 					equal(t, fmt.Sprint(kind.write, " step ", i), reply.Result(i).Status, want)
 				}
@@ -235,9 +235,9 @@ func TestLargeBatchRunsInOrder(t *testing.T) {
 
 func TestOutOfMemoryFailsOneStepAndNotARelease(t *testing.T) {
 	onRealNodes(t, func(t *testing.T, n *node) {
-		n.take(alice)
+		n.take(ours)
 		n.do("CONFIG", "SET", "maxmemory", 1)
-		reply := n.batch(script.NewClaim("other", "bob", script.Exclusive, "").Acquire(long, ""), alice.Release())
+		reply := n.batch(script.NewClaim("other", "rival", script.Exclusive, "").Acquire(long, ""), ours.Release())
 		if first := reply.Result(0); first.Status != script.Failed || !strings.Contains(first.Err.Error(), "OOM") {
 			t.Errorf("got %+v, want a failure for lack of memory", first)
 		}
@@ -248,7 +248,7 @@ func TestOutOfMemoryFailsOneStepAndNotARelease(t *testing.T) {
 func TestLockNeverStaysWithoutATTL(t *testing.T) {
 	onRealNodes(t, func(t *testing.T, n *node) {
 		n.do("ACL", "SETUSER", "default", "-pexpire")
-		n.expect(script.Failed, alice.Acquire(long, ""))
+		n.expect(script.Failed, ours.Acquire(long, ""))
 		equal(t, "keys", n.do("EXISTS", key), any(int64(0)))
 	})
 }

@@ -62,12 +62,12 @@ func TestAdmitIsACompareAndSet(t *testing.T) {
 
 func TestFenceChangesTheGenAndReportsCounters(t *testing.T) {
 	onServingNodes(t, func(t *testing.T, n *node) {
-		vote := n.take(alice)
+		vote := n.take(ours)
 		report := n.report(script.Fence())
 		equal(t, "gen changed", report.Gen != n.gen, true)
 		equal(t, "highest", report.Highest(), vote)
 		about(t, "horizon", report.Horizon, long)
-		equal(t, "gen in replies", n.batch(alice.Release()).Gen, report.Gen)
+		equal(t, "gen in replies", n.batch(ours.Release()).Gen, report.Gen)
 		equal(t, "gen changed again", n.report(script.Fence()).Gen != report.Gen, true)
 	})
 }
@@ -75,7 +75,7 @@ func TestFenceChangesTheGenAndReportsCounters(t *testing.T) {
 func TestCoolingNodeCastsNoVoteButKeepsPlants(t *testing.T) {
 	onBlankNodes(t, func(t *testing.T, n *node) {
 		n.admit(script.Admission{Wait: long})
-		reply := n.batch(alice.Acquire(long, ""), alice.Confirm(5), alice.Plant(5, long, 1))
+		reply := n.batch(ours.Acquire(long, ""), ours.Confirm(5), ours.Plant(5, long, 1))
 		equal(t, "standing", reply.Standing, script.Cooling)
 		equal(t, "acquire", reply.Result(0).Status, script.NotServing)
 		equal(t, "confirm", reply.Result(1).Status, script.NotServing)
@@ -87,7 +87,7 @@ func TestCoolingNodeCastsNoVoteButKeepsPlants(t *testing.T) {
 func TestCooldownEnds(t *testing.T) {
 	onBlankNodes(t, func(t *testing.T, n *node) {
 		n.admit(script.Admission{Wait: brief}).wait()
-		equal(t, "vote", n.take(alice), 1)
+		equal(t, "vote", n.take(ours), 1)
 	})
 }
 
@@ -96,24 +96,24 @@ func TestUnblindEndsABlindWaitOfThatGen(t *testing.T) {
 		n.admit(script.Admission{Wait: long, Blind: true})
 		equal(t, "blind after another gen's Unblind", n.report(script.Unblind("other")).Blind, true)
 		equal(t, "cooldown", n.report(script.Unblind(n.gen)).Cooldown, 0)
-		n.take(alice)
+		n.take(ours)
 	})
 }
 
 func TestRaiseLiftsEveryCounterAndLowersNone(t *testing.T) {
 	onServingNodes(t, func(t *testing.T, n *node) {
-		n.take(alice)
+		n.take(ours)
 		n.report(script.Raise(largest - 1))
 		equal(t, "floor", n.report(script.Raise(5)).Floor, largest-1)
-		n.expect(script.OK, alice.Release())
-		equal(t, "vote of a used counter", n.take(bob), largest)
-		equal(t, "vote of a new counter", n.take(script.NewClaim("other", "bob", script.Exclusive, "")), largest)
+		n.expect(script.OK, ours.Release())
+		equal(t, "vote of a used counter", n.take(rival), largest)
+		equal(t, "vote of a new counter", n.take(script.NewClaim("other", "rival", script.Exclusive, "")), largest)
 	})
 }
 
 func TestRetiredNodeJoinsOnlyItsSuccessor(t *testing.T) {
 	onServingNodes(t, func(t *testing.T, n *node) {
-		vote := n.take(alice)
+		vote := n.take(ours)
 		report := n.report(script.Retire(`["b"]`))
 		equal(t, "highest", report.Highest(), vote)
 		equal(t, "gen after retiring again", n.report(script.Retire(`["b"]`)).Gen, report.Gen)
@@ -121,14 +121,14 @@ func TestRetiredNodeJoinsOnlyItsSuccessor(t *testing.T) {
 		n.isOut()
 
 		equal(t, "members", n.report(script.Admit(script.Admission{Gen: report.Gen, ID: "b", Members: `["b"]`})).Members, `["b"]`)
-		n.expect(script.OK, alice.Release())
-		equal(t, "next vote", n.take(bob), vote+1)
+		n.expect(script.OK, ours.Release())
+		equal(t, "next vote", n.take(rival), vote+1)
 	})
 }
 
 func TestResetKeepsOnlyTheCounters(t *testing.T) {
 	onServingNodes(t, func(t *testing.T, n *node) {
-		vote := n.take(alice)
+		vote := n.take(ours)
 		report := n.report(script.Reset())
 		equal(t, "unadmitted with a new gen", !report.Admitted && report.Gen != n.gen, true)
 		equal(t, "horizon", report.Horizon, 0)
@@ -139,7 +139,7 @@ func TestResetKeepsOnlyTheCounters(t *testing.T) {
 
 func TestStateFromAnotherHistoryIsLostButItsCountersStay(t *testing.T) {
 	onServingNodes(t, func(t *testing.T, n *node) {
-		vote := n.take(alice)
+		vote := n.take(ours)
 		n.do("HSET", n.space.MetaKey(), "repl", "an earlier server's")
 		equal(t, "lost", n.report(script.Fence()).Lost, true)
 		n.isOut()
@@ -167,7 +167,7 @@ func TestReportShowsEvictionAndMissingPermissions(t *testing.T) {
 
 		n.do("ACL", "SETUSER", "default", "-info", "-zadd")
 		equal(t, "denied", n.report(script.Probe()).Denied, "+info +zadd")
-		command, args := n.space.Batch(nil, false, 1, []script.Step{alice.Acquire(long, "")})
+		command, args := n.space.Batch(nil, false, 1, []script.Step{ours.Acquire(long, "")})
 		if reply, err := n.conn.Do(command, args...); err == nil {
 			t.Errorf("a node that cannot tell its history replied %q", reply)
 		}

@@ -48,9 +48,9 @@ func TestFreeLockGoesToTheEarliestTicket(t *testing.T) {
 	onServingNodes(t, func(t *testing.T, n *node) {
 		// Arrival times of different lengths sort as numbers.
 		early, late := newWaiter(0xf, "z", script.Exclusive), newWaiter(0x10, "a", script.Exclusive)
-		n.take(alice)
-		reply := n.batch(late.ask(), early.ask(), early.ask(), script.Inspect(key), alice.Release(),
-			bob.Acquire(long, ""), late.ask(), early.ask(), early.Yield(early.ticket), late.ask(), script.Leave(key, early.ticket), late.ask())
+		n.take(ours)
+		reply := n.batch(late.ask(), early.ask(), early.ask(), script.Inspect(key), ours.Release(),
+			rival.Acquire(long, ""), late.ask(), early.ask(), early.Yield(early.ticket), late.ask(), script.Leave(key, early.ticket), late.ask())
 		equal(t, "waiters", reply.Result(3).Lock.Waiters, 2)
 		equal(t, "no ticket", reply.Result(5).Status, script.Queued)
 		equal(t, "the later ticket", reply.Result(6).Status, script.Queued)
@@ -67,14 +67,14 @@ func TestWhomEachStepWakes(t *testing.T) {
 	onServingNodes(t, func(t *testing.T, n *node) {
 		x1, x2, x5 := newWaiter(1, "x1", script.Exclusive), newWaiter(2, "x2", script.Exclusive), newWaiter(5, "x5", script.Exclusive)
 		s3, s4, s6 := newWaiter(3, "s3", script.Shared), newWaiter(4, "s4", script.Shared), newWaiter(6, "s6", script.Shared)
-		hold := alice.Acquire(long, "")
+		hold := ours.Acquire(long, "")
 		r1, r2 := claim("r1", script.Shared), claim("r2", script.Shared)
 		for name, c := range map[string]struct {
 			steps []script.Step
 			want  string
 		}{
-			"a release":                   {[]script.Step{hold, x2.ask(), x1.ask(), alice.Release()}, "x1"},
-			"readers up to a writer":      {[]script.Step{hold, s3.ask(), s4.ask(), x5.ask(), s6.ask(), alice.Release()}, "s3 s4"},
+			"a release":                   {[]script.Step{hold, x2.ask(), x1.ask(), ours.Release()}, "x1"},
+			"readers up to a writer":      {[]script.Step{hold, s3.ask(), s4.ask(), x5.ask(), s6.ask(), ours.Release()}, "s3 s4"},
 			"one of two readers releases": {[]script.Step{r1.Acquire(long, ""), r2.Acquire(long, ""), x1.ask(), r1.Release()}, ""},
 			"leaving a held lock":         {[]script.Step{hold, x1.ask(), x2.ask(), script.Leave(key, x1.ticket)}, ""},
 			"leaving a free lock":         {[]script.Step{x1.Yield(x1.ticket), x2.ask(), script.Leave(key, x1.ticket)}, "x2"},
@@ -121,7 +121,7 @@ func TestTicketExpiresUnlessRefreshed(t *testing.T) {
 func TestReleaseWorksWherePublishIsDenied(t *testing.T) {
 	onRealNodes(t, func(t *testing.T, n *node) {
 		n.do("ACL", "SETUSER", "default", "resetchannels")
-		n.take(alice)
-		equal(t, "release", n.batch(newWaiter(1, "a", script.Exclusive).ask(), alice.Release()).Result(1).Status, script.OK)
+		n.take(ours)
+		equal(t, "release", n.batch(newWaiter(1, "a", script.Exclusive).ask(), ours.Release()).Result(1).Status, script.OK)
 	})
 }
