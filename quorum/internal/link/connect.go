@@ -29,7 +29,7 @@ const everything = math.MaxInt
 
 // Run serves the link until ctx ends, then fails what is left.
 func (l *Link) Run(ctx context.Context) {
-	defer l.lingerTimer.Stop()
+	defer l.stopTimers()
 	defer l.goDown(ErrClosed, everything)
 	backoff := pace.Backoff{First: 5 * time.Millisecond, Limit: 250 * time.Millisecond}
 	for queued := l.awaitWork(ctx); queued > 0; queued = l.awaitWork(ctx) {

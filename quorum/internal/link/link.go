@@ -92,25 +92,31 @@ type Link struct {
 	Config
 	wake        chan struct{}
 	lingerTimer *time.Timer
+	raiseTimer  *time.Timer
 
 	mu         sync.Mutex
 	queue      []Request     // to be written as soon as there is room
 	lingering  []Request     // unhurried
 	reviewing  bool          // lingerTimer is set
 	raises     map[int]raise // by counter
-	raisesDue  time.Time
-	owedRaises int      // how many should go even with nothing else to send
-	down       error    // why the last connection failed, until the next works
-	session    *session // nil while not connected
+	raising    bool          // raiseTimer is set
+	owedRaises int           // how many should go even with nothing else to send
+	down       error         // why the last connection failed, until the next works
+	session    *session      // nil while not connected
 	drained    chan struct{}
 }
 
 // New returns a Link that does nothing until Run.
 func New(config Config) *Link {
 	l := &Link{Config: config, wake: make(chan struct{}, 1), raises: map[int]raise{}}
-	l.lingerTimer = time.AfterFunc(time.Hour, l.review)
-	l.lingerTimer.Stop()
+	l.lingerTimer, l.raiseTimer = time.AfterFunc(time.Hour, l.review), time.AfterFunc(time.Hour, l.oweRaises)
+	l.stopTimers()
 	return l
+}
+
+func (l *Link) stopTimers() {
+	l.lingerTimer.Stop()
+	l.raiseTimer.Stop()
 }
 
 // Send queues a request without blocking. If it returns an error the caller
@@ -167,6 +173,8 @@ func (l *Link) Hurry() {
 		l.signal()
 	}
 }
+
+func (l *Link) hasWork() bool { return len(l.queue) > 0 || l.owedRaises > 0 }
 
 func (l *Link) signal() { pace.Signal(l.wake) }
 
