@@ -35,7 +35,9 @@ local function conflict(key, wanted)
   local slot, size = string.match(wanted, '^(%d+)/(%d+)$')
   if not slot then
     -- Live holders are all of one kind, so one speaks for any number of readers.
-    local sample = parse_holder(try('HRANDFIELD', key, '1', 'WITHVALUES')[2])
+    local drawn = try('HRANDFIELD', key, '1', 'WITHVALUES')
+    if not (drawn[1] or drawn.err) then return end
+    local sample = parse_holder(drawn[2])
     if sample and sample.left > 0 then
       if wanted == 's' and sample.mode == 's' then return end
       return {'busy', sample.left}
