@@ -32,7 +32,8 @@ type Load struct {
 	// has a name of its own that starts with it.
 	Name      string
 	Contended bool
-	Hold      time.Duration
+	// Hold is a caller's work inside the lock, and Pause its work between locks.
+	Hold, Pause time.Duration
 }
 
 func (l Load) check() error {
@@ -41,8 +42,8 @@ func (l Load) check() error {
 		return fmt.Errorf("a load has 1 to %d callers, not %d", MaxCallers, l.Callers)
 	case l.Duration <= 0:
 		return fmt.Errorf("the duration must be positive, not %v", l.Duration)
-	case l.Warmup < 0 || l.Grace < 0 || l.Hold < 0:
-		return errors.New("the warm-up, the grace and the hold cannot be negative")
+	case l.Warmup < 0 || l.Grace < 0 || l.Hold < 0 || l.Pause < 0:
+		return errors.New("the warm-up, the grace, the hold and the pause cannot be negative")
 	case l.Rate != 0 && (!(l.Rate*l.Duration.Seconds() >= 1) || l.Rate > MaxRate):
 		return fmt.Errorf("a rate must be at most %d a second and give at least one cycle in %v, and %v does not", MaxRate, l.Duration, l.Rate)
 	}

@@ -114,6 +114,9 @@ func (r *run) call(ctx context.Context, caller int, subject Subject) {
 		c := r.cycle(ctx, subject, name, due)
 		c.roundTrips = roundTrips.Swap(0)
 		r.record(caller, &c)
+		if r.load.Pause > 0 {
+			sleepUntil(ctx, time.Now().Add(r.load.Pause))
+		}
 	}
 }
 
@@ -131,7 +134,7 @@ func (r *run) cycle(ctx context.Context, subject Subject, name string, due time.
 		}
 	}
 	if r.load.Hold > 0 {
-		sleep(ctx, r.load.Hold)
+		sleepUntil(ctx, time.Now().Add(r.load.Hold))
 	}
 	c.releasing = r.now()
 	if r.load.Contended {

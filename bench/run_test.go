@@ -117,6 +117,16 @@ func TestFailuresAreCountedAndNotTimed(t *testing.T) {
 	})
 }
 
+func TestHoldAndPauseTakeTimeAndAreNoLatency(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		result := run(t, bench.Load{Callers: 1, Duration: 100 * ms, Hold: 3 * ms, Pause: 5 * ms}, &fake{acquire: func(context.Context, string) error { return takes(2 * ms)() }})
+		near(t, "acquire", result.Acquire.Percentile(100), 2*ms)
+		if result.Cycles[0] != 10 {
+			t.Errorf("%d cycles of 10 ms in 100 ms", result.Cycles[0])
+		}
+	})
+}
+
 func TestHandOverStarvationAndOverlap(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		load := bench.Load{Callers: 2, Warmup: 10 * ms, Duration: time.Second, Contended: true, Hold: ms}

@@ -2,6 +2,7 @@ package bench
 
 import (
 	"context"
+	"errors"
 	"syscall"
 	"time"
 )
@@ -12,8 +13,11 @@ func sleepUntil(ctx context.Context, t time.Time) {
 	if coarse := time.Until(t) - 2*time.Millisecond; coarse > 0 {
 		sleep(ctx, coarse)
 	}
-	for left := time.Until(t); left > 0 && ctx.Err() == nil; left = time.Until(t) {
-		span := syscall.NsecToTimespec(int64(left))
-		_ = syscall.Nanosleep(&span, nil) // interrupted: go round again
+	span := syscall.NsecToTimespec(int64(time.Until(t)))
+	for span.Nano() > 0 && ctx.Err() == nil && errors.Is(syscall.Nanosleep(&span, &span), syscall.EINTR) {
+	}
+	// A fake clock does not move in the kernel.
+	if left := time.Until(t); left > 0 {
+		sleep(ctx, left)
 	}
 }

@@ -25,9 +25,11 @@ var (
 	redsyncFailFast = []subject{redsyncRueidis + failFast, redsyncDelayed + failFast, redsyncGoRedis + failFast, redsyncPipelined + failFast, redsyncRedigo + failFast}
 	oursAndRedsync  = slices.Concat([]subject{ours}, redsyncDefault, redsyncFailFast)
 	everyQuorumLock = slices.Concat(oursAndRedsync, []subject{etcdMutex})
+	contenders      = []subject{ours, redsyncGoRedis, etcdMutex, localMutex}
 
-	loadColumns    = []figure{throughput, p50, p99, p999, clientCPU, serverCPU, failures}
-	latencyColumns = []figure{p50, p99, releaseP50, floor, failures}
+	contentionColumns = []figure{throughput, p50, p99, fairness, handOver, totalCPU, overlaps, failures}
+	loadColumns       = []figure{throughput, p50, p99, p999, clientCPU, serverCPU, failures}
+	latencyColumns    = []figure{p50, p99, releaseP50, floor, failures}
 )
 
 func allCases() []benchCase {
@@ -56,6 +58,10 @@ func allCases() []benchCase {
 		contentionCase(320, 5,
 			target{"hand-over p50 at most 1.25x that of 32", overCase("contention-32", handOver), atMost(1.25)},
 			target{"CPU for each hand-over at most 1.25x that of 32", overCase("contention-32", totalCPU), atMost(1.25)}),
+		{
+			name: "contention-paused", title: "32 clients, one name, 1 ms hold, 1 ms between locks", nodes: nodeCount,
+			subjects: contenders, measure: contention(32, 4, time.Millisecond), columns: contentionColumns,
+		},
 	}
 }
 
@@ -119,8 +125,7 @@ func leasesCase(count int, more ...target) benchCase {
 func contentionCase(clients, durations int, targets ...target) benchCase {
 	return benchCase{
 		name: fmt.Sprint("contention-", clients), title: fmt.Sprint(clients, " clients, one name, 1 ms hold"), nodes: nodeCount,
-		subjects: []subject{ours, redsyncGoRedis, etcdMutex}, measure: contention(clients, durations), targets: targets,
-		columns: []figure{throughput, p50, p99, fairness, handOver, totalCPU, overlaps, failures},
+		subjects: contenders, measure: contention(clients, durations, 0), columns: contentionColumns, targets: targets,
 	}
 }
 

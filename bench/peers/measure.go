@@ -151,10 +151,10 @@ func oneCaller(delay time.Duration) measurement {
 }
 
 // contention gives each caller a client of its own, as if on another machine.
-func contention(clients, durations int) measurement {
+func contention(clients, durations int, between time.Duration) measurement {
 	return func(ctx context.Context, a *arena, s site) (*sample, error) {
 		load := a.load(s, clients)
-		load.Contended, load.Hold = true, time.Millisecond
+		load.Contended, load.Hold, load.Pause = true, time.Millisecond, between
 		load.Duration *= time.Duration(durations)
 		load.Warmup, load.Grace = load.Duration/3, 30*time.Second
 		return a.runCosted(ctx, s, load, clients)

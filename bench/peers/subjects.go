@@ -7,6 +7,8 @@ import (
 	"net"
 	"strings"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/quorumlock/quorumlock/bench"
 	"github.com/quorumlock/quorumlock/quorum"
 )
@@ -21,6 +23,7 @@ const (
 	bsmLock            subject = "redislock/go-redis"
 	bsmPipelined       subject = "redislock/go-redis-autopipeline"
 	etcdMutex          subject = "etcd"
+	localMutex         subject = "in-process"
 
 	redsyncRueidis   subject = "redsync/rueidis"
 	redsyncDelayed   subject = "redsync/rueidis-flushdelay"
@@ -75,6 +78,8 @@ func openSite(s site) (bench.Subject, error) {
 		return openBSMLock(s)
 	case s.Subject == etcdMutex:
 		return openEtcd(s)
+	case s.Subject == localMutex:
+		return localSubject{}, nil
 	}
 	return nil, fmt.Errorf("unknown subject %q", s.Subject)
 }
@@ -86,6 +91,20 @@ func openOurs(s site) (bench.Subject, error) {
 	}
 	client, err := s.nodes().Client(options...)
 	return bench.Quorumlock{Client: client}, err
+}
+
+// localSubject is one lock for the whole process: the most that any lock can do.
+type localSubject struct{}
+
+var localLock = semaphore.NewWeighted(1)
+
+func (localSubject) Close() error { return nil }
+
+func (localSubject) Acquire(ctx context.Context, _ string) (bench.Lock, error) {
+	return releaser(func(context.Context) error {
+		localLock.Release(1)
+		return nil
+	}), localLock.Acquire(ctx, 1)
 }
 
 // releaser is a function as a bench.Lock.
