@@ -13,7 +13,7 @@ import (
 
 // The shell remembers the last line that it read. Its input ends when this
 // process does, however that happens.
-const reaperScript = `while read -r line; do pid=$line; done; [ -z "$pid" ] || kill -9 "$pid"; rm -rf -- "$1"`
+const reaperScript = `while read -r line; do pid=$line; done; [ -z "$pid" ] || kill -s KILL -- "-$pid"; rm -rf -- "$1"`
 
 // reaper cleans up if this process dies without calling Close.
 type reaper struct {
@@ -44,9 +44,22 @@ func (r *reaper) close() error { return errors.Join(r.input.Close(), r.shell.Wai
 // ownProcessGroup keeps a terminal's Ctrl-C from reaching the child.
 func ownProcessGroup() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
 
-func setFrozen(process *os.Process, frozen bool) error {
+func (p *process) kill() error { return p.signalGroup(syscall.SIGKILL) }
+
+func (p *process) setFrozen(frozen bool) error {
 	if frozen {
-		return process.Signal(syscall.SIGSTOP)
+		return p.signalGroup(syscall.SIGSTOP)
 	}
-	return process.Signal(syscall.SIGCONT)
+	return p.signalGroup(syscall.SIGCONT)
+}
+
+// signalGroup also reaches a child that is saving, and a server that a wrapper
+// script started.
+func (p *process) signalGroup(signal syscall.Signal) error {
+	select {
+	case <-p.exited: // the id may be another's by now
+		return os.ErrProcessDone
+	default:
+		return syscall.Kill(-p.Pid, signal)
+	}
 }

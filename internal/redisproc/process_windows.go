@@ -43,6 +43,8 @@ func ownProcessGroup() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{CreationFlags: syscall.CREATE_NEW_PROCESS_GROUP}
 }
 
-func setFrozen(*os.Process, bool) error {
+func (p *process) kill() error { return p.Kill() }
+
+func (*process) setFrozen(bool) error {
 	return fmt.Errorf("freezing a process on Windows: %w", errors.ErrUnsupported)
 }

@@ -20,9 +20,10 @@ const (
 	startTimeout = 30 * time.Second
 	portTries    = 20
 
-	// These ports, and the cluster bus ports 10000 above them, lie below the
-	// ephemeral range: no outgoing connection takes one while a server is down.
-	firstPort, portCount = 10000, 12000
+	// These ports lie below the cluster bus ports, which are 10000 higher, and
+	// those below the ephemeral range. So neither another server's bus nor an
+	// outgoing connection takes one while a server is down.
+	firstPort, portCount = 10000, 10000
 )
 
 var errPortTaken = errors.New("port is taken")
@@ -153,14 +154,14 @@ func (s *Server) setFrozen(frozen bool) error {
 	if s.process == nil {
 		return fmt.Errorf("server %s is down", s.Addr())
 	}
-	return setFrozen(s.process.Process, frozen)
+	return s.process.setFrozen(frozen)
 }
 
 func (s *Server) kill() {
 	if s.process == nil {
 		return
 	}
-	_ = s.process.Kill() // fails only if it has exited
+	_ = s.process.kill() // fails only if it has exited
 	<-s.process.exited
 	s.process = nil
 }
@@ -170,9 +171,10 @@ func (s *Server) arguments() []string {
 	if s.config.TLSOnly {
 		listen = []string{"--port", "0", "--tls-port", strconv.Itoa(s.port)}
 	}
-	// Later arguments win, so Args cannot move the server or hide its log.
+	// Later arguments win, so Args cannot move the server or its dump, or hide its log.
 	return slices.Concat([]string{"--save", ""}, s.config.Args, listen, []string{
-		"--bind", "127.0.0.1", "--dir", s.dir, "--daemonize", "no", "--logfile", "", "--loglevel", "notice",
+		"--bind", "127.0.0.1", "--dir", s.dir, "--dbfilename", "dump.rdb",
+		"--daemonize", "no", "--logfile", "", "--loglevel", "notice",
 	})
 }
 
@@ -182,7 +184,9 @@ func (s *Server) launch() error {
 	cmd.Env = append(os.Environ(), s.config.Env...)
 	cmd.Stdout, cmd.Stderr = log, log
 	cmd.SysProcAttr = ownProcessGroup()
-	cmd.WaitDelay = time.Second // a child that is saving holds the log pipe open
+	// A child that escaped the kill can hold the log pipe open. A short wait
+	// would lose the log, and with it the cause of a failure, on a busy machine.
+	cmd.WaitDelay = startTimeout
 	if err := cmd.Start(); err != nil {
 		return fmt.Errorf("cannot run the Redis server: %w", err)
 	}

@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -43,8 +44,19 @@ func ping(addr string, timeout time.Duration) error {
 	return err
 }
 
+// wrapper returns a script that runs a server as its child.
+func wrapper(t *testing.T) string {
+	t.Helper()
+	t.Setenv("REDISPROC_SERVER", testenv.RedisServer(t))
+	path := filepath.Join(t.TempDir(), "wrapper")
+	if err := os.WriteFile(path, []byte("#!/bin/sh\n\"$REDISPROC_SERVER\" \"$@\"\nexit\n"), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
 func TestLifeCycle(t *testing.T) {
-	for _, binary := range testenv.RedisServers(t) {
+	for _, binary := range append(testenv.RedisServers(t), wrapper(t)) {
 		server := start(t, binary, "--cluster-enabled", "yes")
 		for _, step := range []struct {
 			name    string
@@ -55,7 +67,6 @@ func TestLifeCycle(t *testing.T) {
 			{"Thaw", server.Thaw, true},
 			{"Kill", func() error { server.Kill(); return nil }, false},
 			{"Restart", server.Restart, true},
-			{"Close", server.Close, false},
 		} {
 			timeout := 100 * time.Millisecond
 			if step.answers {
@@ -68,6 +79,30 @@ func TestLifeCycle(t *testing.T) {
 				t.Fatalf("%s: PING after %s: %v", binary, step.name, err)
 			}
 		}
+		expectEnd(t, server.Addr(), server.Dir(), server.Close)
+	}
+}
+
+// expectEnd checks that end takes the server and its directory away. It
+// connects beforehand, because afterwards the port may be another test's.
+func expectEnd(t *testing.T, addr, dir string, end func() error) {
+	t.Helper()
+	conn, dialErr := net.Dial("tcp", addr)
+	if err := errors.Join(dialErr, end()); err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+
+	deadline := time.Now().Add(20 * time.Second)
+	_ = conn.SetReadDeadline(deadline)
+	if _, err := conn.Read(make([]byte, 1)); errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Fatal("the server lives on")
+	}
+	for _, err := os.Stat(dir); err == nil; _, err = os.Stat(dir) {
+		if time.Now().After(deadline) {
+			t.Fatalf("%s was left behind", dir)
+		}
+		time.Sleep(10 * time.Millisecond)
 	}
 }
 
@@ -98,15 +133,15 @@ func TestTakenPortIsRecognised(t *testing.T) {
 }
 
 func TestServerDiesWithKilledParent(t *testing.T) {
-	binary := testenv.RedisServer(t)
-	if os.Getenv("REDISPROC_PARENT") != "" {
+	if binary := os.Getenv("REDISPROC_PARENT"); binary != "" {
 		server := start(t, binary)
 		fmt.Printf("%s\n%s\n", server.Addr(), server.Dir())
 		_, _ = io.Copy(io.Discard, os.Stdin)
 		return
 	}
+	binary := wrapper(t)
 	parent := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
-	parent.Env = append(os.Environ(), "REDISPROC_PARENT=1")
+	parent.Env = append(os.Environ(), "REDISPROC_PARENT="+binary)
 	_, inErr := parent.StdinPipe()
 	output, outErr := parent.StdoutPipe()
 	if err := errors.Join(inErr, outErr, parent.Start()); err != nil {
@@ -114,24 +149,6 @@ func TestServerDiesWithKilledParent(t *testing.T) {
 	}
 	lines := bufio.NewScanner(output)
 	next := func() string { lines.Scan(); return lines.Text() }
-	addr, dir := next(), next()
-	conn, err := net.Dial("tcp", addr)
-	_ = parent.Process.Kill()
-	_ = parent.Wait()
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer conn.Close()
-
-	deadline := time.Now().Add(10 * time.Second)
-	_ = conn.SetReadDeadline(deadline)
-	if _, err := conn.Read(make([]byte, 1)); errors.Is(err, os.ErrDeadlineExceeded) {
-		t.Fatal("the server outlived its parent")
-	}
-	for _, err := os.Stat(dir); err == nil; _, err = os.Stat(dir) {
-		if time.Now().After(deadline) {
-			t.Fatalf("%s was left behind", dir)
-		}
-		time.Sleep(10 * time.Millisecond)
-	}
+	defer func() { _ = parent.Wait() }()
+	expectEnd(t, next(), next(), parent.Process.Kill)
 }
