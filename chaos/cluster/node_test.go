@@ -152,6 +152,20 @@ func TestRestarts(t *testing.T) {
 	})
 }
 
+func TestRestartsLoseDataWhateverTheFilesAreCalled(t *testing.T) {
+	startWith := func(args ...string) *cluster.Node {
+		node := start(t, cluster.Config{Nodes: 1, RedisServer: testenv.RedisServer(t), ServerArgs: args}).Node(0)
+		run(t, node, "SET", "k", "v")
+		must(t, node.RestartEmpty())
+		expect(t, node, "k", "<nil>")
+		return node
+	}
+	must(t, startWith("--dbfilename", "other.rdb").Snapshot())
+	if err := startWith("--appendonly", "yes", "--appenddirname", "other").Snapshot(); !errors.Is(err, errors.ErrUnsupported) {
+		t.Errorf("a snapshot that the append-only file would override: %v", err)
+	}
+}
+
 func TestFrozenNodeRunsRequestsLate(t *testing.T) {
 	onEveryKind(t, cluster.Config{Nodes: 1}, func(t *testing.T, c *cluster.Cluster) {
 		node := c.Node(0)

@@ -7,6 +7,9 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"strings"
+
+	"github.com/gomodule/redigo/redis"
 
 	"github.com/quorumlock/quorumlock/internal/redisproc"
 )
@@ -60,7 +63,13 @@ func (p *process) Kill() {
 }
 
 func (p *process) StartEmpty() error {
-	if err := errors.Join(os.RemoveAll(p.dumpFile()), os.RemoveAll(p.appendOnlyDir())); err != nil {
+	files, err := os.ReadDir(p.Dir())
+	for _, file := range files {
+		if file.Name() != offsetFile {
+			err = errors.Join(err, os.RemoveAll(filepath.Join(p.Dir(), file.Name())))
+		}
+	}
+	if err != nil {
 		return err
 	}
 	return p.start()
@@ -87,8 +96,12 @@ func (p *process) start() error {
 	return p.unlinkFaketimeMemory()
 }
 
-func (p *process) Snapshot() (err error) {
-	if _, err := os.Stat(p.appendOnlyDir()); err == nil {
+func (p *process) Snapshot() error {
+	info, err := redis.String(do(p, p.password, "INFO", "persistence"))
+	if err != nil {
+		return err
+	}
+	if strings.Contains(info, "aof_enabled:1") {
 		return fmt.Errorf("a snapshot with appendonly on: %w", errors.ErrUnsupported)
 	}
 	if _, err = do(p, p.password, "SAVE"); err == nil {
@@ -109,5 +122,4 @@ func (p *process) SetFrozen(frozen bool) error {
 	return nil
 }
 
-func (p *process) dumpFile() string      { return filepath.Join(p.Dir(), "dump.rdb") }
-func (p *process) appendOnlyDir() string { return filepath.Join(p.Dir(), "appendonlydir") }
+func (p *process) dumpFile() string { return filepath.Join(p.Dir(), "dump.rdb") }
