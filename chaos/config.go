@@ -39,7 +39,8 @@ type Config struct {
 	// UntilGrants and UntilFaults end the run early once both are reached. It
 	// is inconclusive if they are not.
 	UntilGrants, UntilFaults int
-	// RecoveryLimit is how long service may stay away, by default 30 s + 4 TTL.
+	// RecoveryLimit is how long service may stay away, by default 30 s + 4 TTL,
+	// plus the callers' own time: 2 Think, and 8 Work for each client.
 	RecoveryLimit time.Duration
 
 	Clients int           // processes, 4 by default; each has a caller for each lock
@@ -77,7 +78,9 @@ func (c Config) withDefaults() Config {
 	c.Clients, c.Locks = cmp.Or(c.Clients, 4), cmp.Or(c.Locks, 1)
 	c.TTL = cmp.Or(c.TTL, 500*time.Millisecond)
 	c.Work, c.Think = cmp.Or(c.Work, 5*time.Millisecond), cmp.Or(c.Think, 50*time.Millisecond)
-	c.RecoveryLimit = cmp.Or(c.RecoveryLimit, 30*time.Second+4*c.TTL)
+	// A caller rests for up to 2 Think, and may then queue behind every client.
+	ownTime := 2*c.Think + 8*c.Work*time.Duration(c.Clients)
+	c.RecoveryLimit = cmp.Or(c.RecoveryLimit, 30*time.Second+4*c.TTL+ownTime)
 	return c
 }
 

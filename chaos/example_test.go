@@ -39,7 +39,8 @@ func ExampleRun() {
 	}
 	result, err := chaos.Run(ctx, chaos.Config{
 		Workloads: []chaos.Workload{account},
-		Duration:  3 * time.Second,
+		// However slow the machine, go on until there is enough to judge.
+		Duration: time.Minute, UntilGrants: 100, UntilFaults: 2,
 		Scenario: []chaos.Fault{
 			{Kind: chaos.Pause, At: time.Second, For: time.Second, Client: chaos.Holder},
 			{Kind: chaos.RestartEmpty, At: 1500 * time.Millisecond, Nodes: []int{0, 3}},

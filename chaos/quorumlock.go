@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/quorumlock/quorumlock/chaos/history"
+	"github.com/quorumlock/quorumlock/chaos/internal/provision"
 	"github.com/quorumlock/quorumlock/fencing"
 	"github.com/quorumlock/quorumlock/quorum"
 )
@@ -24,10 +25,7 @@ func (s quorumSubject) Prepare(ctx context.Context, process Process) error {
 	if err != nil {
 		return err
 	}
-	if err = client.Bootstrap(ctx); err == nil {
-		err = client.WaitServing(ctx)
-	}
-	return errors.Join(err, client.Close())
+	return errors.Join(provision.Cluster(ctx, client), client.Close())
 }
 
 func (s quorumSubject) Connect(process Process) (Locker, error) {

@@ -15,9 +15,11 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/quorumlock/quorumlock/chaos"
+	"github.com/quorumlock/quorumlock/chaos/cluster"
 	"github.com/quorumlock/quorumlock/chaos/history"
 	"github.com/quorumlock/quorumlock/fencing"
 	"github.com/quorumlock/quorumlock/internal/testenv"
+	"github.com/quorumlock/quorumlock/quorum"
 )
 
 const ms = time.Millisecond
@@ -175,6 +177,32 @@ func TestOwnWorkloadIsJudgedByItsErrors(t *testing.T) {
 	result := simulate(t, config)
 	expectStatus(t, result, history.Workload, history.Violated)
 	expectStatus(t, result, history.Faults, history.Inconclusive)
+}
+
+func TestSlowCallersAreNotTheLocksFault(t *testing.T) {
+	resting, working := small(chaos.PlainRedlock()), small(chaos.PlainRedlock())
+	resting.Think, resting.Clients = time.Minute, 8
+	working.Work, working.TTL, working.Think = time.Minute, 5*time.Second, time.Second
+	for _, config := range []chaos.Config{resting, working} {
+		config.Scenario = []chaos.Fault{{Kind: chaos.Flush, Nodes: []int{0}}}
+		expectStatus(t, simulate(t, config), history.Recovery, history.Pass)
+	}
+}
+
+func TestSetUpOutlastsAStall(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		nodes, err := cluster.Start(cluster.Config{InMemory: true})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer nodes.Close()
+		client := nodes.NewClient()
+		time.AfterFunc(3*time.Second, client.Partition().Heal)
+		process := chaos.Process{Addrs: nodes.Addrs(), Dial: client.Dial, Now: client.Now, TTL: time.Second}
+		if err := chaos.Quorumlock(quorum.WithNodeTimeout(200*ms)).Prepare(t.Context(), process); err != nil {
+			t.Error(err)
+		}
+	})
 }
 
 func TestTargetsEndTheRunOrSpoilIt(t *testing.T) {

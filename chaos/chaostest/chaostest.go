@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/quorumlock/quorumlock/chaos/cluster"
+	"github.com/quorumlock/quorumlock/chaos/internal/provision"
 	"github.com/quorumlock/quorumlock/quorum"
 )
 
@@ -43,10 +44,7 @@ func StartCluster(t testing.TB, config cluster.Config, clients int, options ...q
 	defer cancel()
 	admin := NewClient(t, nodes, options...)
 	defer admin.Close() // or it would go on recovering nodes behind the test's back
-	if err = admin.Bootstrap(ctx); err == nil {
-		err = admin.WaitServing(ctx)
-	}
-	if err != nil {
+	if err := provision.Cluster(ctx, admin.Client); err != nil {
 		t.Fatalf("bootstrapping the cluster: %v", err)
 	}
 

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/quorumlock/quorumlock/chaos"
 	"github.com/quorumlock/quorumlock/chaos/cluster"
 	"github.com/quorumlock/quorumlock/fencing"
 	"github.com/quorumlock/quorumlock/quorum"
@@ -51,7 +52,9 @@ func run(ctx context.Context, w io.Writer, config cluster.Config, guard guardFun
 		defer client.Close()
 		d.sellers = append(d.sellers, &seller{name: string(rune('A' + i)), client: client, process: process})
 	}
-	if err := d.sellers[0].client.Bootstrap(ctx); err != nil {
+	// Every node must serve, or the loss of two could leave no majority.
+	admin := nodes.NewClient()
+	if err := chaos.Quorumlock().Prepare(ctx, chaos.Process{Addrs: nodes.Addrs(), Dial: admin.Dial, Now: admin.Now, TTL: ttl}); err != nil {
 		return err
 	}
 
@@ -100,6 +103,11 @@ func (d *demo) loseNodes(ctx context.Context) error {
 		return err
 	}
 	health, err := d.sellers[0].client.Health(ctx)
+	// With no node to spare, a stall of the machine looks like an outage.
+	for errors.Is(err, quorum.ErrNoQuorum) && ctx.Err() == nil {
+		time.Sleep(ttl / 10)
+		health, err = d.sellers[0].client.Health(ctx)
+	}
 	if err != nil {
 		return err
 	}
