@@ -53,9 +53,13 @@ func (c *Client) ReplaceNode(ctx context.Context, oldAddress, newAddress string)
 	next := c.sibling(endpoints)
 	defer next.Close()
 	next.probe(ctx, everyNode)
-	next.recoverNodes(ctx, DefaultTTL)
-	if after := next.view(); after.Conflict != nil || !after.Nodes[at].Admitted() {
+	next.recoverNodes(ctx, c.blindTTL())
+	after := next.view()
+	switch m := after.Nodes[at]; {
+	case after.Conflict != nil || !m.Admitted():
 		return "", c.gaveUp(ctx, op, "", after.lacking(op))
+	case m.ID != id:
+		return "", configError(op, "", "%s is already the member %q, not %q; use a blank server", m.Address, m.ID, id)
 	}
 	return id, nil
 }
@@ -101,7 +105,7 @@ func (c *Client) Resize(ctx context.Context, addresses []string) error {
 			return c.gaveUp(ctx, op, "", obstacle)
 		}
 	}
-	next.recoverNodes(ctx, DefaultTTL)
+	next.recoverNodes(ctx, c.blindTTL())
 	if after := next.view(); after.Conflict != nil || after.Count(roster.Serving, roster.Cooling) < len(ids) {
 		return c.gaveUp(ctx, op, "", after.lacking(op))
 	}
@@ -116,7 +120,8 @@ func (c *Client) handOver(ctx context.Context, old *view, next *Client, members 
 	}
 	sources := 0
 	for _, m := range old.Nodes {
-		if m.Admitted() || reachable(m) && m.Report.Admitted && m.Report.Retired != "" {
+		// A node that was retired for another set may be far behind that set.
+		if m.Admitted() || reachable(m) && m.Report.Admitted && m.Report.Retired == members {
 			sources++
 		}
 	}
@@ -159,7 +164,10 @@ func (c *Client) Reset(ctx context.Context) error {
 		return err
 	}
 	defer done()
-	defer c.monitor.suspend()()
+	if !c.monitor.suspend(ctx) {
+		return interrupted(ctx, op, "", nil)
+	}
+	defer c.monitor.resume()
 
 	v := c.probe(ctx, everyNode)
 	if obstacle := v.unusable(op); obstacle != nil {

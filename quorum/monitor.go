@@ -33,11 +33,18 @@ func (m *monitor) init(c *Client) {
 	m.turn = make(chan struct{}, 1)
 }
 
-// suspend waits out a recovery and holds off the next until resume is called.
-func (m *monitor) suspend() (resume func()) {
-	m.turn <- struct{}{}
-	return func() { <-m.turn }
+// suspend waits out a recovery and holds off the next until resume. It reports
+// false, and needs no resume, if ctx ends first.
+func (m *monitor) suspend(ctx context.Context) bool {
+	select {
+	case m.turn <- struct{}{}:
+		return true
+	case <-ctx.Done():
+		return false
+	}
 }
+
+func (m *monitor) resume() { <-m.turn }
 
 // poke asks for a pass now.
 func (m *monitor) poke() { pace.Signal(m.poked) }
@@ -121,8 +128,10 @@ func (m *monitor) run(ctx context.Context) {
 }
 
 func (m *monitor) recoverNodes(ctx context.Context) {
-	defer m.suspend()()
-	m.client.recoverNodes(ctx, time.Duration(m.client.longestTTL.Load()))
+	if m.suspend(ctx) {
+		defer m.resume()
+		m.client.recoverNodes(ctx, m.client.blindTTL())
+	}
 }
 
 func untilNextPass(v *view, backoff *pace.Backoff) time.Duration {

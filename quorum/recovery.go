@@ -24,6 +24,9 @@ func (c *Client) recoverNodes(ctx context.Context, blindTTL time.Duration) {
 	}
 }
 
+// blindTTL is the longest lease that this client expects a majority to have forgotten.
+func (c *Client) blindTTL() time.Duration { return time.Duration(c.longestTTL.Load()) }
+
 func (c *Client) planRecovery(ctx context.Context, v *view, blindTTL time.Duration) roster.Steps {
 	if v.Conflict != nil || ctx.Err() != nil {
 		return nil

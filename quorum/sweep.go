@@ -77,10 +77,15 @@ func (r *round) worthWaiting(wait patience) bool {
 	return connected < q || v.Serving < q && v.Serving+pending.size() >= q
 }
 
-// probe refreshes the view.
+// probe refreshes the view. If ctx cuts it short, the nodes that have yet to
+// answer are unreachable in the result, whatever they said before.
 func (c *Client) probe(ctx context.Context, wait patience) *view {
-	c.sweep(ctx, c.view().Each(roster.Any, script.Probe), wait)
-	return c.view()
+	reports := c.sweep(ctx, c.view().Each(roster.Any, script.Probe), wait)
+	v := c.view()
+	if ctx.Err() != nil {
+		return &view{v.Only(reports), v.outdated}
+	}
+	return v
 }
 
 // survey runs a step on the nodes of v that the filter accepts, and returns the

@@ -35,7 +35,7 @@ func TestFirstUseOfServersThatHaveBeenUpAWhile(t *testing.T) {
 		time.Sleep(longEnough)
 		own := 1
 		check := func(history string, credit bool) {
-			p := s.clientOf(s.list(0, 1, own), quorum.WithPrefix(history))
+			p := s.clientOf(s.list(0, 1, own), quorum.WithPrefix(history), quorum.WithTTL(quorum.DefaultTTL))
 			defer p.Close()
 			p.wantState(2, quorum.NodeRecovering)
 			_, err := p.TryAcquire(bounded(t), lockName)
@@ -66,10 +66,21 @@ func TestFirstUseOfNewServersWaitsAndSaysWhy(t *testing.T) {
 		p.wantState(0, quorum.NodeRecovering)
 		tried := p.try()
 		wantError(t, tried, quorum.ErrNoQuorum)
-		_, waited := p.Acquire(within(t, 100*time.Millisecond), lockName)
-		wantError(t, waited, context.DeadlineExceeded)
-		wantError(t, waited, quorum.ErrNoQuorum)
 		p.wantLoggedOnce("level=WARN", "Bootstrap")
+
+		// A deadline could pass before the call has begun. The log shows that it has.
+		waiter, gaveUp := s.client(), make(chan error, 1)
+		ctx, giveUp := context.WithCancel(t.Context())
+		defer giveUp()
+		go func() {
+			_, err := waiter.Acquire(ctx, lockName)
+			gaveUp <- err
+		}()
+		waiter.wantLoggedOnce("level=WARN", "Bootstrap")
+		giveUp()
+		waited := <-gaveUp
+		wantError(t, waited, context.Canceled)
+		wantError(t, waited, quorum.ErrNoQuorum)
 		for _, text := range []string{tried.Error(), waited.Error(), p.log.String()} {
 			if !regexp.MustCompile(`cooling for \dm[\d.]+s more.*Bootstrap \(quorumlock init\) skips the wait`).MatchString(text) {
 				t.Errorf("this does not explain the wait: %s", text)

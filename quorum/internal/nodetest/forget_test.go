@@ -101,8 +101,10 @@ func TestNodeThatEvictedALockHasNoVoteOnceItIsFixed(t *testing.T) {
 	onRealServers(t, func(t *testing.T, kind cluster.Config) {
 		s := serving(t, kind, 5, 0)
 		noSecondHolder(s, func(rival *process) {
+			// On a stalled machine the lock expires first, which is no eviction.
+			s.do(pivot, "SET", "bystander", 1, "EX", 3600)
 			s.do(pivot, "CONFIG", "SET", "maxmemory-policy", "volatile-lru", "maxmemory", 1)
-			eventually(t, "the lock is evicted", func() bool { return !s.hasLock(pivot) })
+			eventually(t, "the keys are evicted", func() bool { return s.do(pivot, "EXISTS", lockName, "bystander") == int64(0) })
 			s.do(pivot, "CONFIG", "SET", "maxmemory", "1gb")
 			rival.wantState(pivot, quorum.NodeRefused)
 			s.do(pivot, "CONFIG", "SET", "maxmemory-policy", "noeviction")
@@ -216,8 +218,8 @@ func TestRestartWithDataAlsoCools(t *testing.T) {
 		lease := p.lock(quorum.WithTTL(5*time.Minute), quorum.WithoutRenewal())
 		must(t, s.Node(0).RestartWithData())
 		p.restore(0)
-		left := lease.Remaining()
-		if health := p.wantState(0, quorum.NodeCooling); health.Cooling < left {
+		health := p.wantState(0, quorum.NodeCooling)
+		if left := lease.Remaining(); health.Cooling < left {
 			t.Errorf("the node cools for %v, and the lease lasts %v", health.Cooling, left)
 		}
 	})

@@ -65,6 +65,26 @@ func TestHealthSeesARestartBehindADeadConnection(t *testing.T) {
 	})
 }
 
+func TestDeadlineDoesNotPassOldReportsOffAsNew(t *testing.T) {
+	inMemory(t, func(t *testing.T, kind cluster.Config) {
+		s := serving(t, kind, 3, 0)
+		p := s.client()
+		p.wantState(0, quorum.NodeServing)
+
+		p.faults.Partition(0)
+		health, err := p.Health(within(t, time.Second))
+		must(t, err)
+		if health[0].State != quorum.NodeUnreachable || health[1].State != quorum.NodeServing {
+			t.Errorf("with node 0 silent, the nodes are %+v", health)
+		}
+
+		p.faults.Partition(1)
+		_, err = p.Health(within(t, time.Second))
+		wantError(t, err, quorum.ErrNoQuorum, s.addr(0), s.addr(1))
+		wantError(t, p.Bootstrap(within(t, time.Second)), context.DeadlineExceeded)
+	})
+}
+
 func TestWaitServingSeesARestartOfAFarNode(t *testing.T) {
 	inMemory(t, func(t *testing.T, kind cluster.Config) {
 		s := serving(t, kind, 3, 0)

@@ -20,8 +20,11 @@ import (
 )
 
 const (
-	ttl      = 2 * time.Second
-	patience = time.Minute
+	// A stalled machine can outlast ttl, and a round's limit of half of it. A test on
+	// real servers that needs a lease to last, or one try to be answered, takes a longer one.
+	ttl       = 2 * time.Second
+	steadyTTL = 6 * time.Second
+	patience  = time.Minute
 )
 
 func TestMain(m *testing.M) {

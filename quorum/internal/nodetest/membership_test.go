@@ -1,6 +1,8 @@
 package nodetest
 
 import (
+	"context"
+	"sync"
 	"testing"
 	"time"
 
@@ -96,6 +98,42 @@ func TestReplaceNodeRefusesWhatIsNotSafe(t *testing.T) {
 	})
 }
 
+func TestReplaceNodeRefusesAnotherMembersReplacement(t *testing.T) {
+	inMemory(t, func(t *testing.T, kind cluster.Config) {
+		s := serving(t, kind, 5, 1)
+		s.kill(3, 4)
+		for range 2 {
+			_, err := s.client().ReplaceNode(bounded(t), s.addr(3), s.addr(5))
+			must(t, err)
+		}
+		_, err := s.client().ReplaceNode(bounded(t), s.addr(4), s.addr(5))
+		wantError(t, err, quorum.ErrConfig, s.addr(5), s.addr(3), "use a blank server")
+	})
+}
+
+func TestMajorityLossDuringAReplacementWaitsOutTheClientsTTL(t *testing.T) {
+	inMemory(t, func(t *testing.T, kind cluster.Config) {
+		s, long := serving(t, kind, 3, 1), quorum.WithTTL(3*quorum.DefaultTTL)
+		holder := s.client(long).cut(2)
+		holder.lock(quorum.WithoutRenewal())
+		holder.cut(0, 1)
+		s.kill(0)
+
+		admin := s.client(long)
+		loseAnother := sync.OnceFunc(func() { s.flush(1) })
+		admin.intercept(func(node int, _ string) bool {
+			// The second connection is for the new list, once the old one has passed its check.
+			if node == 1 && len(admin.wiresTo(1)) == 2 {
+				loseAnother()
+			}
+			return true
+		})
+		id, err := admin.ReplaceNode(bounded(t), s.addr(0), s.addr(3))
+		must(t, err)
+		s.clientOf([]string{withID(s.addr(3), id), s.addr(1), s.addr(2)}, long).cycle()
+	})
+}
+
 func TestOneNodeGoneForGoodWhileAnotherRestarts(t *testing.T) {
 	inMemory(t, func(t *testing.T, kind cluster.Config) {
 		s := serving(t, kind, 3, 1)
@@ -130,6 +168,27 @@ func TestReset(t *testing.T) {
 		s.restart(2)
 		admin.waitServing()
 		s.client().cut(2).cycle()
+	})
+}
+
+func TestResetKeepsItsDeadlineDuringARecovery(t *testing.T) {
+	inMemory(t, func(t *testing.T, kind cluster.Config) {
+		s := serving(t, kind, 3, 0)
+		s.restart(0)
+		p := s.client()
+		p.intercept(func(node int, step string) bool {
+			if step == "mark" {
+				p.faults.Partition(node)
+			}
+			return true
+		})
+		_, _ = p.Inspect(within(t, time.Second), lockName)
+
+		start := time.Now()
+		wantError(t, p.Reset(within(t, time.Second)), context.DeadlineExceeded)
+		if took := time.Since(start); took != time.Second {
+			t.Errorf("Reset took %v, with a deadline of 1s", took)
+		}
 	})
 }
 

@@ -122,10 +122,10 @@ func (p *process) intercept(onStep func(node int, step string) (send bool)) {
 func (p *process) dieAfter(steps int) (died func() bool) {
 	var sent atomic.Int64
 	p.intercept(func(_ int, step string) bool {
-		if step != "probe" && step != "read" {
-			sent.Add(1)
+		if step == "probe" || step == "read" {
+			return sent.Load() <= int64(steps)
 		}
-		return sent.Load() <= int64(steps)
+		return sent.Add(1) <= int64(steps)
 	})
 	return func() bool { return sent.Load() > int64(steps) }
 }

@@ -152,9 +152,8 @@ func TestLeaseSurvivesARollingRestartOfFive(t *testing.T) { rollingRestart(t, 5)
 func rollingRestart(t *testing.T, n int) {
 	everywhere(t, func(t *testing.T, kind cluster.Config) {
 		s := serving(t, kind, n, 0)
-		holder, operator := s.client(), s.client()
-		// Long enough that a stalled machine does not cost the lease.
-		lease := holder.lock(quorum.WithTTL(2 * ttl))
+		holder, operator := s.client(quorum.WithTTL(steadyTTL)), s.client(quorum.WithTTL(steadyTTL))
+		lease := holder.lock()
 		for node := range n {
 			s.restart(node)
 			operator.waitServing()
@@ -192,7 +191,7 @@ func TestExpiredLeaseIsNeverRevived(t *testing.T) {
 		s := serving(t, kind, 3, 0)
 		holder, operator := s.client(), s.client()
 		holder.waitServing()
-		lease := holder.lock()
+		lease := holder.lock(quorum.WithTTL(steadyTTL))
 		eventually(t, "no request is under way", func() bool { return s.hasLock(0) && s.hasLock(1) && s.hasLock(2) })
 		holder.faults.Pause()
 		// The restored node lacks the key, which invites the holder to plant it.

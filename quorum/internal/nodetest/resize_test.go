@@ -160,6 +160,28 @@ func TestResizeRefusesAnotherDeployment(t *testing.T) {
 	})
 }
 
+func TestRetiredNodesStartNoSecondDeployment(t *testing.T) {
+	inMemory(t, func(t *testing.T, kind cluster.Config) {
+		s := serving(t, kind, 3, 2)
+		must(t, s.client().Resize(bounded(t), s.list(3)))
+		lease := s.clientOf(s.list(3)).lock()
+		wantError(t, s.client().Resize(bounded(t), s.list(4)), quorum.ErrConfig, "retired in favour of", s.addr(3))
+		s.clientOf(s.list(4)).wantState(0, quorum.NodeRecovering)
+		must(t, lease.Extend(bounded(t)))
+	})
+}
+
+func TestResizeThatRetiredAMinorityCanChangeItsTarget(t *testing.T) {
+	inMemory(t, func(t *testing.T, kind cluster.Config) {
+		s := serving(t, kind, 3, 2)
+		first := s.client()
+		first.dieAfter(1)
+		wantError(t, first.Resize(bounded(t), s.list(3)), quorum.ErrNoQuorum)
+		must(t, s.client().Resize(bounded(t), s.list(4)))
+		s.clientOf(s.list(4)).cycle()
+	})
+}
+
 func TestResizeOfAnEvenSetLeavesTooFewToRestoreIt(t *testing.T) {
 	inMemory(t, func(t *testing.T, kind cluster.Config) {
 		s := serving(t, kind, 4, 3)

@@ -1,7 +1,6 @@
 package nodetest
 
 import (
-	"context"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -92,10 +91,9 @@ func TestTLS(t *testing.T) {
 		must(t, err)
 		grants.judge(lease)
 		must(t, servers[0].Restart())
-		must(t, connect(trusted).Do(bounded(t), lockName, func(_ context.Context, lease *quorum.Lease) error {
-			grants.judge(lease)
-			return nil
-		}))
+		lease, err = connect(trusted).Acquire(bounded(t), lockName, quorum.WithoutRenewal())
+		must(t, err)
+		grants.judge(lease)
 		must(t, holder.WaitServing(bounded(t)))
 
 		for name, options := range map[string][]quorum.Option{
