@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"testing"
+	"time"
 
 	"github.com/alicebob/miniredis/v2"
 
@@ -14,7 +15,8 @@ import (
 )
 
 func connectLock(t *testing.T, nodes []string) *quorum.Client {
-	client, err := quorum.New(nodes, quorum.WithLogger(slog.New(slog.DiscardHandler)))
+	// No node fails in these tests, so one that is silent has only stalled.
+	client, err := quorum.New(nodes, quorum.WithNodeTimeout(time.Minute), quorum.WithLogger(slog.New(slog.DiscardHandler)))
 	must(t, err)
 	t.Cleanup(func() { must(t, client.Close()) })
 	return client

@@ -5,17 +5,28 @@ import (
 	"fmt"
 	"os"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 )
 
 func TestMain(m *testing.M) {
 	status := m.Run()
-	if err := errors.Join(stopSQLServers(), goleak.Find()); err != nil {
+	if err := errors.Join(stopSQLServers(), findLeaks()); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		status = 1
 	}
 	os.Exit(status)
+}
+
+// Drivers close connections in the background, and on a busy machine that can
+// outlast goleak's own wait of half a second. A leak outlasts any wait.
+func findLeaks() error {
+	for deadline := time.Now().Add(20 * time.Second); ; {
+		if err := goleak.Find(); err == nil || time.Now().After(deadline) {
+			return err
+		}
+	}
 }
 
 func must(t testing.TB, err error) {

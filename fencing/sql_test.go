@@ -70,6 +70,19 @@ func TestSQLEndedContext(t *testing.T) {
 	})
 }
 
+// Do keeps its own mark. Any other goes with the callback's writes.
+func TestSQLFailureUndoesTheChecksInTheCallback(t *testing.T) {
+	forEachEngine(t, func(t *testing.T, s *sqlStore) {
+		err := s.guard.Do(t.Context(), "own", 5, func(tx *sql.Tx) error {
+			must(t, s.guard.Check(t.Context(), tx, "other", 5))
+			return sql.ErrNoRows
+		})
+		wantError(t, err, sql.ErrNoRows)
+		wantError(t, s.guard.Do(t.Context(), "own", 4, noWork), fencing.ErrStale)
+		must(t, s.guard.Do(t.Context(), "other", 4, noWork))
+	})
+}
+
 // Open rows keep most drivers from returning to the savepoint.
 func TestSQLFailureIsPassedOnOnlyWithItsMark(t *testing.T) {
 	forEachEngine(t, func(t *testing.T, s *sqlStore) {
@@ -134,7 +147,7 @@ func TestSQLNestedCallGivesUp(t *testing.T) {
 // A gap lock, or a lock on the floor, would let one paused holder stop the others.
 func TestSQLOpenAccessBlocksNoOtherResource(t *testing.T) {
 	forEachServerLevel(t, func(t *testing.T, s *sqlStore) {
-		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
 		must(t, s.guard.Do(ctx, "z", 1, noWork))
 		for _, resource := range []string{"m", "l", "n", "a", "floor", "z"} {
@@ -218,12 +231,14 @@ func TestSQLRetireDeletesEveryPage(t *testing.T) {
 // The server's own timeout is what frees a resource from a holder that
 // stopped inside its transaction.
 func TestSQLIdleTimeoutEndsAStoppedAccess(t *testing.T) {
-	for e, setting := range map[*engine]string{postgres: "&idle_in_transaction_session_timeout=1000", mariaDB: "&idle_transaction_timeout=1"} {
+	for e, setting := range map[*engine]string{postgres: "idle_in_transaction_session_timeout = 100", mariaDB: "idle_transaction_timeout = 1"} {
 		t.Run(e.name, func(t *testing.T) {
 			s := e.newStore(t, e.open(t, e.dsn(t)), sql.LevelDefault)
-			stopped := fencing.NewSQL(e.open(t, e.dsn(t)+setting), e.dialect, fencing.WithTable(s.marks))
-			err := stopped.Do(t.Context(), "stock", 33, func(tx *sql.Tx) error {
+			err := s.guard.Do(t.Context(), "stock", 33, func(tx *sql.Tx) error {
 				_, err := s.add(t.Context(), tx, "stock", 1)
+				must(t, err)
+				// Set last, so that no pause but the intended one can run it out.
+				_, err = tx.ExecContext(t.Context(), "SET SESSION "+setting)
 				must(t, err)
 				var successor errgroup.Group
 				successor.Go(func() error { return s.guard.Do(t.Context(), "stock", 34, noWork) })

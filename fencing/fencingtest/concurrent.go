@@ -125,7 +125,8 @@ func retireRacesWithAccess(ctx context.Context, s Subject) error {
 			}
 			return s.play(ctx, "stock", stale, stale, stale)
 		})
-		if err != nil {
+		// Once more, since Retire may have been the last to run.
+		if err := errors.Join(err, s.play(ctx, "stock", stale)); err != nil {
 			return err
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/quorumlock/quorumlock/fencing"
@@ -15,10 +16,15 @@ import (
 type flawedGuard struct {
 	flaw string
 
-	mu       sync.Mutex
+	turn     chan struct{}               // not a mutex, whose waiters would stop synctest's clock
 	marks    map[string][2]fencing.Token // exclusive, shared
 	floor    fencing.Token
 	counters sync.Map
+}
+
+func (g *flawedGuard) lock() (unlock func()) {
+	g.turn <- struct{}{}
+	return sync.OnceFunc(func() { <-g.turn })
 }
 
 func (g *flawedGuard) key(resource string, token fencing.AnyToken) string {
@@ -43,8 +49,7 @@ func (g *flawedGuard) access(resource string, token fencing.AnyToken, writes boo
 	if resource == "" || len(resource) > fencing.MaxResourceLen {
 		return fencing.ErrInvalidResource
 	}
-	g.mu.Lock()
-	unlock := sync.OnceFunc(g.mu.Unlock)
+	unlock := g.lock()
 	defer unlock()
 
 	key, n := g.key(resource, token), number(token)
@@ -76,7 +81,7 @@ func (g *flawedGuard) access(resource string, token fencing.AnyToken, writes boo
 }
 
 func (g *flawedGuard) subject() Subject {
-	g.marks = map[string][2]fencing.Token{}
+	g.turn, g.marks = make(chan struct{}, 1), map[string][2]fencing.Token{}
 	return Subject{
 		Add: func(_ context.Context, resource string, token fencing.AnyToken, delta int64) (sum int64, err error) {
 			err = g.access(resource, token, delta != 0, func() error {
@@ -96,8 +101,7 @@ func (g *flawedGuard) subject() Subject {
 			if _, err := floor.MarshalText(); err != nil {
 				return err
 			}
-			g.mu.Lock()
-			defer g.mu.Unlock()
+			defer g.lock()()
 			if g.flaw != "keeps no floor" {
 				g.floor = max(g.floor, floor)
 			}
@@ -137,14 +141,12 @@ func TestEveryRuleCatchesAFlaw(t *testing.T) {
 			t.Errorf("no flaw tests %s", rule.name)
 		}
 		for _, flaw := range catches[rule.name] {
-			// A rule about races needs the scheduler's help, so it gets several tries.
-			caught := false
-			for try := 0; try < 20 && !caught; try++ {
-				caught = rule.check(t.Context(), (&flawedGuard{flaw: flaw}).subject()) != nil
-			}
-			if !caught {
-				t.Errorf("%s passes a guard that %s", rule.name, flaw)
-			}
+			// Here an access sleeps until every rival has run, however busy the machine is.
+			synctest.Test(t, func(t *testing.T) {
+				if rule.check(t.Context(), (&flawedGuard{flaw: flaw}).subject()) == nil {
+					t.Errorf("%s passes a guard that %s", rule.name, flaw)
+				}
+			})
 		}
 	}
 }
