@@ -1,8 +1,10 @@
 package fencing
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"time"
 )
 
 // Errors for errors.Is. With each of them, the guarded access did not run.
@@ -32,3 +34,18 @@ func (e *StaleError) Error() string {
 
 // Unwrap returns ErrStale.
 func (e *StaleError) Unwrap() error { return ErrStale }
+
+// withCause adds the reason that ctx ended, such as a lost lease, which
+// drivers report as no more than a finished transaction or a bad connection.
+func withCause(ctx context.Context, err error) error {
+	// A socket that was given the same deadline may notice it before ctx does.
+	if deadline, ok := ctx.Deadline(); ok && !time.Now().Before(deadline) {
+		<-ctx.Done()
+	}
+	for _, reason := range []error{ctx.Err(), context.Cause(ctx)} {
+		if reason != nil && !errors.Is(err, reason) {
+			err = fmt.Errorf("%w: %w", reason, err)
+		}
+	}
+	return err
+}

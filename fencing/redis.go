@@ -125,7 +125,7 @@ func (g *Redis) eval(ctx context.Context, c claim, script *Script, keys []string
 	case "evicts":
 		return nil, fmt.Errorf("%w: its maxmemory-policy is %s; use noeviction or a volatile policy", ErrEviction, reply)
 	case "noinfo":
-		return nil, fmt.Errorf("%w: allow this user INFO, so that the guard can read maxmemory-policy: %s", ErrEviction, reply)
+		return nil, fmt.Errorf("%w: the guard must be allowed to read maxmemory-policy from INFO: %s", ErrEviction, reply)
 	}
 	if failure, ok := reply.(redis.Error); ok {
 		return nil, failure

@@ -4,11 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
+	"io"
+	"net"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/alicebob/miniredis/v2"
+	"github.com/alicebob/miniredis/v2/server"
 	"github.com/gomodule/redigo/redis"
 
 	"github.com/quorumlock/quorumlock/fencing"
@@ -38,13 +42,10 @@ func startRedis(t testing.TB, binary string, args ...string) *redisproc.Server {
 }
 
 func forEachRealRedis(t *testing.T, test func(*testing.T, *redisproc.Server, redisStore), args ...string) {
-	testenv.RedisServer(t)
-	for _, binary := range testenv.RedisServers(t) {
-		t.Run(filepath.Base(binary), func(t *testing.T) {
-			server := startRedis(t, binary, args...)
-			test(t, server, connectRedis(t, server.Addr()))
-		})
-	}
+	testenv.EachRealServer(t, func(t *testing.T, binary string) {
+		server := startRedis(t, binary, args...)
+		test(t, server, connectRedis(t, server.Addr()))
+	})
 }
 
 func forEachRedis(t *testing.T, test func(*testing.T, redisStore)) {
@@ -215,6 +216,26 @@ func TestRedisEndedContextSendsNothing(t *testing.T) {
 	wantEqual(t, "sold", s.call(t, "EXISTS", "sold"), "0")
 }
 
+// Redigo gives the socket the context's deadline, and either may fire first.
+func TestRedisTimeoutMatchesTheContext(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		silent := redis.DialContextFunc(func(context.Context, string, string) (net.Conn, error) {
+			client, server := net.Pipe()
+			go func() { _, _ = io.Copy(io.Discard, server) }()
+			return client, nil
+		})
+		s := connectRedis(t, "silent", silent)
+		tooSlow := errors.New("too slow")
+		for range 200 {
+			ctx, cancel := context.WithTimeoutCause(t.Context(), time.Second, tooSlow)
+			_, err := s.guard.Do(ctx, "stock", 5, fencing.Command{"GET", "stock"})
+			cancel()
+			wantError(t, err, context.DeadlineExceeded)
+			wantError(t, err, tooSlow)
+		}
+	})
+}
+
 func TestRedisRetireDeletesEveryPage(t *testing.T) {
 	forEachRealRedis(t, func(t *testing.T, _ *redisproc.Server, s redisStore) {
 		guard := fencing.NewRedis(s.pool, fencing.WithMarksKey("marks"))
@@ -253,6 +274,27 @@ func TestRedisRefusesWhereMarksCanBeEvicted(t *testing.T) {
 	})
 }
 
+// As behind a proxy that withholds INFO, or part of it.
+func TestRedisRefusesWhereThePolicyIsUnknown(t *testing.T) {
+	for name, answer := range map[string]func(*server.Peer){
+		"refused":   func(peer *server.Peer) { peer.WriteError("ERR command INFO is not supported") },
+		"no policy": func(peer *server.Peer) { peer.WriteBulk("# Memory\r\nmaxmemory:1000000\r\n") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			node := miniredis.RunT(t)
+			node.Server().SetPreHook(func(peer *server.Peer, command string, _ ...string) bool {
+				if command == "INFO" {
+					answer(peer)
+				}
+				return command == "INFO"
+			})
+			_, err := connectRedis(t, node.Addr()).guard.Do(t.Context(), "stock", 33, fencing.Command{"INCR", "sold"})
+			wantError(t, err, fencing.ErrEviction)
+			wantEqual(t, "keys", len(node.Keys()), 0)
+		})
+	}
+}
+
 func TestRedisRunsNothingWithoutWritingTheMark(t *testing.T) {
 	forEachRealRedis(t, func(t *testing.T, _ *redisproc.Server, s redisStore) {
 		_, err := s.guard.Do(t.Context(), "stock", 5, fencing.Command{"SET", "stock", 10})
@@ -266,9 +308,10 @@ func TestRedisRunsNothingWithoutWritingTheMark(t *testing.T) {
 
 		// A replica of a primary that is frozen, so that it keeps its own data.
 		primary := startRedis(t, testenv.RedisServer(t))
-		if err := primary.Freeze(); errors.Is(err, errors.ErrUnsupported) {
+		if err = primary.Freeze(); errors.Is(err, errors.ErrUnsupported) {
 			t.Skip(err)
 		}
+		must(t, err)
 		host, port, _ := strings.Cut(primary.Addr(), ":")
 		s.call(t, "REPLICAOF", host, port)
 		_, err = s.guard.Do(t.Context(), "stock", 5, fencing.Command{"GET", "stock"})

@@ -67,7 +67,8 @@ func (g *SQL) Migrate(ctx context.Context) error {
 // writes. Fn runs at most once, and must not end the transaction.
 //
 // If fn fails or panics its writes are undone, but the mark stays: an error
-// such as sql.ErrNoRows is a read too, and the caller may act on it.
+// such as sql.ErrNoRows is a read too, and the caller may act on it. The mark
+// of a [SQL.Check] that fn made is undone with its writes.
 func (g *SQL) Do(ctx context.Context, resource string, token Token, fn func(tx *sql.Tx) error) error {
 	return g.do(ctx, token.claimOn(resource), fn)
 }
@@ -149,17 +150,6 @@ func (g *SQL) keepOnlyMark(ctx context.Context, tx *sql.Tx, failure error) error
 		return failure
 	}
 	return fmt.Errorf("fencing: the callback failed (%s) and the mark could not be kept: %w", failure.Error(), withCause(ctx, err))
-}
-
-// withCause adds the reason that ctx ended, such as a lost lease, which
-// drivers report as no more than a finished transaction or a bad connection.
-func withCause(ctx context.Context, err error) error {
-	for _, reason := range []error{ctx.Err(), context.Cause(ctx)} {
-		if reason != nil && !errors.Is(err, reason) {
-			err = fmt.Errorf("%w: %w", reason, err)
-		}
-	}
-	return err
 }
 
 // retryLostRaces repeats step, which must hold none of the caller's work,

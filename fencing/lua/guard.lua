@@ -15,14 +15,16 @@ local field, token, is_shared = ARGV[#ARGV - 2], ARGV[#ARGV - 1], ARGV[#ARGV] ==
 local function eviction_risk()
   local info = redis.pcall('INFO', 'memory')
   if type(info) ~= 'string' then
-    local reason = type(info) == 'table' and info.err or 'not supported'
-    if string.find(reason, 'not supported', 1, true) then
+    if info.err == 'section (memory) is not supported' then
       return nil -- miniredis, which never evicts
     end
-    return {'noinfo', reason}
+    return {'noinfo', info.err}
   end
-  local policy = string.match(info, '\nmaxmemory_policy:(allkeys%S*)')
-  if policy and string.match(info, '\nmaxmemory:(%d+)') ~= '0' then
+  local policy = string.match(info, '\nmaxmemory_policy:(%S+)')
+  if not policy then
+    return {'noinfo', 'INFO memory has no maxmemory_policy'}
+  end
+  if string.find(policy, '^allkeys') and string.match(info, '\nmaxmemory:(%d+)') ~= '0' then
     return {'evicts', policy}
   end
 end
