@@ -21,7 +21,7 @@ type peer struct {
 	log logbook
 
 	// Counts over all nodes.
-	scripts, acquires, renewals, wakeups atomic.Int64
+	scripts, acquires, renewals, renewingScripts, wakeups atomic.Int64
 
 	deaf         atomic.Bool // its subscriptions succeed and hear nothing
 	unresolvable sync.Map    // of addresses
@@ -145,7 +145,9 @@ func (c *tappedConn) Write(data []byte) (int, error) {
 	c.sent.advance(data)
 	p.scripts.Add(c.sent.count("\r\nEVAL"))
 	p.acquires.Add(c.sent.count("\r\n$1\r\na\r\n") + c.sent.count("\r\n$1\r\nw\r\n"))
-	p.renewals.Add(c.sent.count("\r\n$1\r\nn\r\n"))
+	renewals := c.sent.count("\r\n$1\r\nn\r\n")
+	p.renewals.Add(renewals)
+	p.renewingScripts.Add(min(renewals, c.sent.count("\r\nEVAL")))
 	if p.deaf.Load() && c.sent.count("\r\nSUBSCRIBE\r\n") > 0 {
 		data = bytes.Replace(data, []byte(":wake:"), []byte(":deaf:"), 1)
 	}

@@ -211,16 +211,16 @@ func TestRenewalPlantsOnAMinorityAndGivesUpOnAMajority(t *testing.T) {
 
 func TestManyLeasesShareOneSchedulerAndTheirRenewalsShareCalls(t *testing.T) {
 	onFakeClock(t, func(t *testing.T, d *deployment) {
-		p := d.peer(short)
+		// The renewals of a much shorter TTL do not wait for each other.
+		p := d.peer(quorum.WithTTL(livingTTL))
 		idle := d.goroutines()
 		lease := need(p.AcquireAll(d.ctx, numbered(20)))(t)
 		time.Sleep(100 * time.Millisecond)
 		equal(t, "goroutines", d.goroutines(), idle)
 
-		scripts := p.scripts.Load()
-		time.Sleep(shortTTL)
+		time.Sleep(livingTTL)
 		must(t, lease.Err())
 		equal(t, "renewals in one TTL", p.renewals.Load(), 20*3*5)
-		equal(t, "script calls", p.scripts.Load()-scripts, 3*5)
+		equal(t, "script calls", p.renewingScripts.Load(), 3*5)
 	})
 }
