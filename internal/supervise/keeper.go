@@ -3,6 +3,7 @@ package supervise
 import (
 	"encoding/gob"
 	"io"
+	"sync"
 	"syscall"
 	"time"
 )
@@ -90,7 +91,17 @@ func keep(holder io.ReadWriter) {
 	}
 	tell(news{Started: processes.leader})
 	k := keeper{tree: processes, grace: first.Launch.Grace, deadline: first.Deadline}
-	k.watch(orders, tell)
+	// A holder that is stopped reads nothing, which must not hold up the deadline.
+	stops := make(chan syscall.Signal, 16)
+	var telling sync.WaitGroup
+	telling.Go(func() {
+		for s := range stops {
+			tell(news{Stopped: s})
+		}
+	})
+	k.watch(orders, stops)
+	close(stops)
+	telling.Wait()
 	tell(news{Outcome: k.outcome, CtrlC: k.ctrlC})
 }
 
@@ -103,7 +114,7 @@ type keeper struct {
 	ctrlC    bool
 }
 
-func (k *keeper) watch(orders <-chan order, tell func(news)) {
+func (k *keeper) watch(orders <-chan order, stops chan<- syscall.Signal) {
 	for {
 		sleep := k.enforce()
 		if k.exited != 0 && k.tree.gone(reach(k.outcome.Overdue)) {
@@ -123,10 +134,10 @@ func (k *keeper) watch(orders <-chan order, tell func(news)) {
 				k.tree.forward(o.Signal)
 			}
 		case c := <-k.tree.changes:
-			if c.stopped != 0 {
-				tell(news{Stopped: c.stopped})
-			} else {
+			if c.stopped == 0 {
 				k.exited, k.outcome.Status, k.ctrlC = now(), c.status, c.ctrlC
+			} else if len(stops) < cap(stops) {
+				stops <- c.stopped
 			}
 		}
 	}

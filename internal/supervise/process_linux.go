@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"strconv"
 	"syscall"
 
@@ -23,11 +24,28 @@ func bindDescendants(command *syscall.SysProcAttr) error {
 	return os.NewSyscallError("prctl", unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
 }
 
+// childless reports that no descendant is left, since orphans come to this process.
+func childless() bool {
+	err := unix.Waitid(unix.P_ALL, 0, new(unix.Siginfo), unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil)
+	return errors.Is(err, unix.ECHILD)
+}
+
+// signalJob makes the calling thread act on a signal to its own process group.
+// Left to another thread, the signal could wait while this one goes on.
+func signalJob(s syscall.Signal) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	var only, before unix.Sigset_t
+	only.Val[0] = 1 << (s - 1)
+	_ = unix.PthreadSigmask(unix.SIG_BLOCK, &only, &before)
+	_ = syscall.Kill(0, s)
+	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &before, nil)
+}
+
 // strays lists the descendants that have left the command's process group, as
 // timeout(1) and shells with job control do. A daemon has left its session too.
 func (t *tree) strays(r reach) (pids []int) {
-	err := unix.Waitid(unix.P_ALL, 0, new(unix.Siginfo), unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil)
-	if errors.Is(err, unix.ECHILD) {
+	if childless() {
 		return nil
 	}
 	session, _ := unix.Getsid(0)

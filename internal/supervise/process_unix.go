@@ -153,7 +153,13 @@ func (t *tree) signal(r reach, signals ...syscall.Signal) {
 	}
 }
 
-func (t *tree) gone(r reach) bool { return groupGone(t.leader) && len(t.strays(r)) == 0 }
+func (t *tree) gone(r reach) bool {
+	if r == everything {
+		// A list of strays can miss one whose parent forks and exits while it is made.
+		return groupGone(t.leader) && childless()
+	}
+	return groupGone(t.leader) && len(t.strays(r)) == 0
+}
 
 func groupGone(group int) bool { return errors.Is(syscall.Kill(-group, 0), syscall.ESRCH) }
 

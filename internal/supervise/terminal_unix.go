@@ -11,8 +11,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// signalDelay is how long a signal to this process is given to take effect.
-const signalDelay = 100 * time.Millisecond
+// How long a signal to this process is given to take effect. Orders to the keeper
+// wait for a stop that may never come, while nothing waits for a death.
+const (
+	stopDelay  = 100 * time.Millisecond
+	deathDelay = 5 * time.Second
+)
 
 // terminal makes the command's process group and this process's own act as one
 // job. It does nothing without a controlling terminal.
@@ -75,10 +79,10 @@ func (t *terminal) suspend() {
 	resumed := make(chan os.Signal, 1)
 	signal.Notify(resumed, syscall.SIGCONT)
 	defer signal.Stop(resumed)
-	_ = syscall.Kill(0, t.stop)
+	signalJob(t.stop)
 	select {
 	case <-resumed:
-	case <-time.After(signalDelay): // the kernel stops no job that has no shell to resume it
+	case <-time.After(stopDelay): // the kernel stops no job that has no shell to resume it
 	}
 }
 
@@ -109,7 +113,9 @@ func (t *terminal) close(interrupted bool) {
 	}
 	signal.Reset(syscall.SIGINT)
 	_ = syscall.Kill(target, syscall.SIGINT)
-	time.Sleep(signalDelay)
+	if !signal.Ignored(syscall.SIGINT) {
+		time.Sleep(deathDelay)
+	}
 }
 
 // pass moves the terminal between process groups, if the first has it.
