@@ -13,7 +13,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/quorumlock/quorumlock/bench"
-	"github.com/quorumlock/quorumlock/quorum"
 )
 
 type benchFlags struct {
@@ -124,13 +123,8 @@ func findBenchNodes(cmd *cobra.Command, suite *bench.Suite) (err error) {
 
 // benchTransport reads the settings that a worker must read for itself.
 func benchTransport(cmd *cobra.Command) (nodes bench.Nodes, err error) {
-	nodes.Options = []quorum.Option{quorum.WithLogger(loggerOf(cmd))}
-	if text := setting(cmd, "node-timeout"); text != "" {
-		timeout, err := time.ParseDuration(text)
-		if err != nil {
-			return nodes, configErrorf("--node-timeout: %w", err)
-		}
-		nodes.Options = append(nodes.Options, quorum.WithNodeTimeout(timeout))
+	if nodes.Options, err = clientOptionsOf(cmd); err != nil {
+		return nodes, err
 	}
 	nodes.TLS, err = tlsConfigOf(cmd)
 	return nodes, err

@@ -26,7 +26,8 @@ func TestBenchWorkersLogInAndKeepToThePrefix(t *testing.T) {
 	t.Parallel()
 	node := startServer(t, redisproc.Config{Args: []string{"--requirepass", "hunter2", "--user", "app", "on", ">hunter3", "~app:*", "&app:*", "+@all"}})
 	m := newMachine(t, node)
-	p := m.expect(0, "bench", "--user", "app", "--password-file", m.write("secret", "hunter3", 0o600), "--prefix", "app:",
+	// At a fixed rate every call is made, however late.
+	p := m.expect(0, "bench", "--rate", "1000", "--user", "app", "--password-file", m.write("secret", "hunter3", 0o600), "--prefix", "app:",
 		"--processes", "2", "--duration", "50ms", "--json").neverSaid("hunter")
 	if cycle := decoded[bench.Report](p).Measurements[0].Cycle; cycle.Acquire.Count() == 0 || cycle.Errors() > 0 || len(cycle.Cycles) != 16 {
 		t.Errorf("%+v", cycle)

@@ -22,7 +22,8 @@ func TestBenchLeavesNothingAfterCtrlC(t *testing.T) {
 		}
 		return total
 	}
-	p := newMachine(t, nodes.Addrs()...).start("bench", "--processes", "2", "--duration", "1s")
+	// There are enough points that it cannot finish first.
+	p := newMachine(t, nodes.Addrs()...).start("bench", "--processes", "2", "--callers", "16,14,12,10,8,6", "--duration", "1s")
 	if !soon(func() bool { return keys() > 3 }) {
 		t.Fatalf("no lock was taken:\n%s", p.output())
 	}

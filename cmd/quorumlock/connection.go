@@ -17,13 +17,6 @@ import (
 	"github.com/quorumlock/quorumlock/quorum"
 )
 
-// connection is what the root command's flags and the environment say about
-// reaching the nodes.
-type connection struct {
-	nodes   []string // empty if none were given
-	options []quorum.Option
-}
-
 func addConnectionFlags(flags *pflag.FlagSet) {
 	text := func(name, usage string) { flags.String(name, "", usage+" ($"+variableOf(name)+")") }
 	flags.StringArray("nodes", nil, "`list` of nodes: host, host:port or redis:// URL ($QUORUMLOCK_NODES)")
@@ -53,40 +46,34 @@ func setting(cmd *cobra.Command, name string) string {
 	return flag.Value.String()
 }
 
-// connectionOf reads the connection settings of any command. It dials nothing.
-func connectionOf(cmd *cobra.Command) (connection, error) {
+// connect returns a client for the nodes that the user gave. It dials nothing.
+func connect(cmd *cobra.Command, more ...quorum.Option) (*quorum.Client, error) {
 	nodes, nodesErr := splitNodes(setting(cmd, "nodes"))
 	password, passwordErr := passwordOf(cmd)
 	tlsConfig, tlsErr := tlsConfigOf(cmd)
-	if err := cmp.Or(nodesErr, passwordErr, tlsErr); err != nil {
-		return connection{}, err
+	options, optionsErr := clientOptionsOf(cmd)
+	if err := cmp.Or(nodesErr, passwordErr, tlsErr, optionsErr); err != nil {
+		return nil, err
 	}
-	c := connection{nodes: nodes, options: []quorum.Option{
-		quorum.WithPrefix(setting(cmd, "prefix")),
-		quorum.WithCredentials(setting(cmd, "user"), password),
-		quorum.WithTLS(tlsConfig),
-		quorum.WithLogger(loggerOf(cmd)),
-	}}
+	if len(nodes) == 0 {
+		return nil, configErrorf("no nodes are given; use --nodes a,b,c or set QUORUMLOCK_NODES")
+	}
+	options = append(options,
+		quorum.WithPrefix(setting(cmd, "prefix")), quorum.WithCredentials(setting(cmd, "user"), password), quorum.WithTLS(tlsConfig))
+	return quorum.New(nodes, append(options, more...)...)
+}
+
+// clientOptionsOf reads the settings that hold whichever nodes are used.
+func clientOptionsOf(cmd *cobra.Command) ([]quorum.Option, error) {
+	options := []quorum.Option{quorum.WithLogger(loggerOf(cmd))}
 	if text := setting(cmd, "node-timeout"); text != "" {
 		timeout, err := time.ParseDuration(text)
 		if err != nil {
-			return connection{}, configErrorf("--node-timeout: %w", err)
+			return nil, configErrorf("--node-timeout: %w", err)
 		}
-		c.options = append(c.options, quorum.WithNodeTimeout(timeout))
+		options = append(options, quorum.WithNodeTimeout(timeout))
 	}
-	return c, nil
-}
-
-// connect returns a client for the nodes that the user gave.
-func connect(cmd *cobra.Command, options ...quorum.Option) (*quorum.Client, error) {
-	c, err := connectionOf(cmd)
-	if err != nil {
-		return nil, err
-	}
-	if len(c.nodes) == 0 {
-		return nil, configErrorf("no nodes are given; use --nodes a,b,c or set QUORUMLOCK_NODES")
-	}
-	return quorum.New(c.nodes, append(c.options, options...)...)
+	return options, nil
 }
 
 // withClient runs a command with a client that is closed afterwards.
@@ -112,9 +99,19 @@ func splitNodes(list string) ([]string, error) {
 			return nil, configErrorf("a password in the list of nodes seems to have a comma or a space; " +
 				"write %%2C or %%20 and start each login with redis://, or use QUORUMLOCK_PASSWORD")
 		}
-		open = !hasLogin && (open || strings.Contains(node, ":"))
+		open = strings.Contains(node, "://") || !hasLogin && (open || strings.Contains(node, ":"))
 	}
 	return nodes, nil
+}
+
+// readSecret keeps the path out of its error: it may be the secret itself, given
+// by mistake.
+func readSecret(flag, path string) ([]byte, error) {
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return nil, configErrorf("%s takes a file's path: %w", flag, errors.Unwrap(err))
+	}
+	return content, nil
 }
 
 func passwordOf(cmd *cobra.Command) (string, error) {
@@ -122,10 +119,9 @@ func passwordOf(cmd *cobra.Command) (string, error) {
 	if path == "" {
 		return os.Getenv("QUORUMLOCK_PASSWORD"), nil
 	}
-	content, err := os.ReadFile(path)
+	content, err := readSecret("--password-file", path)
 	if err != nil {
-		// Not the path: it may be the password itself, given by mistake.
-		return "", configErrorf("--password-file: %w", errors.Unwrap(err))
+		return "", err
 	}
 	password := strings.TrimRight(string(content), "\r\n")
 	if password == "" {
@@ -155,7 +151,12 @@ func tlsConfigOf(cmd *cobra.Command) (*tls.Config, error) {
 		return nil, configErrorf("--tls-key needs --tls-cert")
 	}
 	if cert != "" {
-		pair, err := tls.LoadX509KeyPair(cert, cmp.Or(key, cert))
+		certPEM, certErr := readSecret("--tls-cert", cert)
+		keyPEM, keyErr := readSecret("--tls-key", cmp.Or(key, cert))
+		if err := cmp.Or(certErr, keyErr); err != nil {
+			return nil, err
+		}
+		pair, err := tls.X509KeyPair(certPEM, keyPEM)
 		if err != nil {
 			return nil, configErrorf("--tls-cert and --tls-key: %w", err)
 		}

@@ -8,9 +8,11 @@ import (
 	"errors"
 	"net"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/quorumlock/quorumlock/chaos/cluster"
 	"github.com/quorumlock/quorumlock/internal/redisproc"
 	"github.com/quorumlock/quorumlock/internal/testenv"
 	"github.com/quorumlock/quorumlock/quorum"
@@ -32,11 +34,30 @@ func TestNodeListsAsPeopleTypeThem(t *testing.T) {
 			t.Errorf("%q: %q, %v", list, names, err)
 		}
 	}
-	for _, list := range []string{"redis://user:123,45@a", "redis://user:123 45 6@a", "user:123,45@a"} {
-		if nodes, err := splitNodes(list); !errors.Is(err, quorum.ErrConfig) {
-			t.Errorf("a password was cut in two: %q", nodes)
+}
+
+func TestNoPartOfAPasswordBecomesAHost(t *testing.T) {
+	for _, list := range []string{
+		"redis://user:123,45@a", "redis://user:123 45 6@a", "user:123,45@a", "redis://:12@34,56@a", "redis://:12@34,56,78@a",
+		"a:6379,password=123", "a,password=12@34", "a -a 123",
+	} {
+		nodes, err := splitNodes(list)
+		if err == nil {
+			_, err = nodeNames(nodes)
+		}
+		if !errors.Is(err, quorum.ErrConfig) {
+			t.Errorf("%q would be dialled as %q", list, nodes)
 		}
 	}
+}
+
+func TestAKeyGivenInPlaceOfItsPathIsNotPrinted(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t, blankNodes(t, cluster.Config{Nodes: 1}).Addrs()...)
+	key := string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: []byte("secret")}))
+	secret := strings.Split(key, "\n")[1]
+	m.with("QUORUMLOCK_TLS_KEY="+key).expect(exitConfig, "status", "--tls-cert", m.write("cert.pem", "", 0o600)).says("--tls-key").neverSaid(secret)
+	m.with("QUORUMLOCK_TLS_CERT="+key).expect(exitConfig, "status").says("--tls-cert").neverSaid(secret)
 }
 
 func TestNodesFlagRepeatsAndOverridesTheEnvironment(t *testing.T) {

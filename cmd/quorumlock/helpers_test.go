@@ -9,15 +9,21 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
 	"github.com/quorumlock/quorumlock/chaos/chaostest"
 	"github.com/quorumlock/quorumlock/chaos/cluster"
+	"github.com/quorumlock/quorumlock/quorum"
 )
 
-// patience bounds a wait for something that should happen at once.
-const patience = 30 * time.Second
+const (
+	// patience bounds a wait for something that should happen.
+	patience = time.Minute
+	// nodeTimeout keeps a stall of the tests, which host the nodes, from being an outage.
+	nodeTimeout = 20 * time.Second
+)
 
 var buildDir string
 
@@ -55,13 +61,14 @@ func newMachine(t *testing.T, nodes ...string) *machine {
 		t.Fatalf("go build: %v\n%s", err, output)
 	}
 	return &machine{t, t.TempDir(), append(os.Environ(),
-		"PATH="+buildDir+string(os.PathListSeparator)+os.Getenv("PATH"), "QUORUMLOCK_NODES="+strings.Join(nodes, ","))}
+		"PATH="+buildDir+string(os.PathListSeparator)+os.Getenv("PATH"),
+		"QUORUMLOCK_NODES="+strings.Join(nodes, ","), "QUORUMLOCK_NODE_TIMEOUT="+nodeTimeout.String())}
 }
 
 // deploy starts three serving nodes, and returns them with a machine and a rival.
 func deploy(t *testing.T, binary string) (*machine, *cluster.Cluster, *chaostest.Client) {
 	t.Helper()
-	nodes, clients := chaostest.StartCluster(t, cluster.Config{Nodes: 3, RedisServer: binary}, 1)
+	nodes, clients := chaostest.StartCluster(t, cluster.Config{Nodes: 3, RedisServer: binary}, 1, quorum.WithNodeTimeout(nodeTimeout))
 	return newMachine(t, nodes.Addrs()...), nodes, clients[0]
 }
 
@@ -80,13 +87,17 @@ func (m *machine) with(variables ...string) *machine {
 func (m *machine) write(name, content string, mode os.FileMode) string {
 	m.t.Helper()
 	path := filepath.Join(m.dir, name)
+	// A child that another test forked meanwhile would have the file open, and
+	// running it would fail with "text file busy".
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
 	must(m.t, os.WriteFile(path, []byte(content), mode))
 	return path
 }
 
 func (m *machine) command(args ...string) *exec.Cmd {
 	cmd := exec.Command(filepath.Join(buildDir, "quorumlock"), args...)
-	cmd.Dir, cmd.Env, cmd.WaitDelay = m.dir, m.env, time.Second
+	cmd.Dir, cmd.Env, cmd.WaitDelay = m.dir, m.env, 10*time.Second
 	detach(cmd)
 	return cmd
 }

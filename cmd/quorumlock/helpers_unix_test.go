@@ -41,6 +41,18 @@ func (m *machine) pidIn(name string) (pid int) {
 
 func alive(pid int) bool { return !errors.Is(syscall.Kill(pid, 0), syscall.ESRCH) }
 
+// awaitStop waits until a process has acted on a signal to stop.
+func awaitStop(t *testing.T, pid int) {
+	t.Helper()
+	ps := needProgram(t, "ps")
+	if !soon(func() bool {
+		state, _ := exec.Command(ps, "-o", "stat=", "-p", strconv.Itoa(pid)).Output()
+		return strings.Contains(string(state), "T")
+	}) {
+		t.Fatalf("process %d did not stop", pid)
+	}
+}
+
 // takeOver waits for the lock, and checks that none of the processes is left
 // at the moment when it is granted.
 func takeOver(t *testing.T, rival *chaostest.Client, pids ...int) {

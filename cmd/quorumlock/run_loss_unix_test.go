@@ -3,11 +3,14 @@
 package main
 
 import (
+	"cmp"
 	"io"
 	"net"
 	"os"
+	"path/filepath"
 	"runtime"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -23,12 +26,12 @@ import (
 func (m *machine) startStubbornJob(flags ...string) (*process, []int) {
 	m.t.Helper()
 	script := `trap 'echo got TERM' TERM
-		sh -c 'trap "" TERM; sleep 60 & echo $! >grandchild; echo $$ >child; wait' &
+		sh -c 'trap "" TERM; sleep 120 & echo $! >grandchild; echo $$ >child; wait' &
 		echo $$ >shell
 	`
 	files := []string{"shell", "child", "grandchild"}
 	if runtime.GOOS == "linux" {
-		script += "(" + needProgram(m.t, "setsid") + ` sh -c 'trap "" TERM; echo $$ >stray; exec sleep 60' &)` + "\n"
+		script += "(" + needProgram(m.t, "setsid") + ` sh -c 'trap "" TERM; echo $$ >stray; exec sleep 120' &)` + "\n"
 		files = append(files, "stray")
 	}
 	run := m.start(append(append([]string{"run", "job"}, flags...), "--", "sh", "-c", script+"wait; wait")...)
@@ -79,22 +82,42 @@ func (v valve) Write(p []byte) (int, error) {
 	return v.to.Write(p)
 }
 
-func TestALostLockStopsTheWholeGroupBeforeARivalStarts(t *testing.T) {
+// expiringTTL leaves over two seconds between KILL and a rival's start, which is
+// the longest stall of the keeper that the promise survives.
+const expiringTTL = "20s"
+
+// These only wait for a lease to pass, so they do not queue as parallel tests do.
+func TestOverAWholeTTL(t *testing.T) {
 	t.Parallel()
-	testenv.EachServer(t, func(t *testing.T, binary string) {
-		m, nodes, rival := deploy(t, binary)
-		addresses, cut := relay(t, nodes)
-		run, pids := m.startStubbornJob("--ttl", "3s", "--nodes", strings.Join(addresses, ","), "--node-timeout", "1s")
-		cut()
-		takeOver(t, rival, pids...)
-		run.exits(exitLost).says("got TERM", "stopped the command")
-	})
+	var waiting sync.WaitGroup
+	defer waiting.Wait()
+	start := func(name string, test func(*testing.T)) { waiting.Go(func() { t.Run(name, test) }) }
+	for _, binary := range append([]string{""}, testenv.RedisServers(t)...) {
+		start("a lost lock stops the whole group before a rival starts, on "+filepath.Base(cmp.Or(binary, "miniredis")),
+			func(t *testing.T) { testLostLock(t, binary) })
+	}
+	start("a stopped quorumlock does not leave the command running", testStoppedQuorumlock)
+	start("a job left suspended is ended within its lease", testJobLeftSuspended)
+	start("a healthy lease is renewed", testRenewal)
 }
 
-func TestAStoppedQuorumlockDoesNotLeaveTheCommandRunningPastItsLease(t *testing.T) {
-	t.Parallel()
+func testRenewal(t *testing.T) {
+	m, _, _ := deploy(t, "")
+	m.expect(0, "run", "job", "--ttl", "10s", "--", "sh", "-c", "sleep 11; quorumlock status job").says("is held", " sh\n")
+}
+
+func testLostLock(t *testing.T, binary string) {
+	m, nodes, rival := deploy(t, binary)
+	addresses, cut := relay(t, nodes)
+	run, pids := m.startStubbornJob("--ttl", expiringTTL, "--nodes", strings.Join(addresses, ","), "--node-timeout", "3s")
+	cut()
+	takeOver(t, rival, pids...)
+	run.exits(exitLost).says("got TERM", "stopped the command")
+}
+
+func testStoppedQuorumlock(t *testing.T) {
 	m, _, rival := deploy(t, "")
-	run, pids := m.startStubbornJob("--ttl", "3s")
+	run, pids := m.startStubbornJob("--ttl", expiringTTL)
 	run.signal(syscall.SIGSTOP)
 	takeOver(t, rival, pids...)
 	run.signal(syscall.SIGCONT)
@@ -122,9 +145,10 @@ func TestTheCommandDoesNotOutliveAKilledKeeper(t *testing.T) {
 	ours, theirs, err := os.Pipe()
 	must(t, err)
 	defer ours.Close()
-	cmd := m.command("run", "job", "--", "sh", "-c", "sleep 60 & sleep 0.2; echo $PPID >keeper; wait")
+	cmd := m.command("run", "job", "--", "sh", "-c", `sleep 120 & trap 'echo $PPID >keeper' WINCH; echo ready; wait; wait`)
 	cmd.ExtraFiles = []*os.File{theirs}
-	run := startProcess(t, cmd)
+	run := startProcess(t, cmd).says("ready")
+	run.signal(syscall.SIGWINCH) // which the keeper forwards only after it has named the command
 	must(t, theirs.Close())
 	must(t, syscall.Kill(m.pidIn("keeper"), syscall.SIGKILL))
 	run.exits(exitFailure).says("keeper died")
@@ -137,7 +161,7 @@ func TestTheCommandDoesNotOutliveAKilledKeeper(t *testing.T) {
 func TestUnlockKillsARunningCommandAtItsNextRenewal(t *testing.T) {
 	t.Parallel()
 	m, _, _ := deploy(t, "")
-	run, pids := m.startStubbornJob("--ttl", "3s")
+	run, pids := m.startStubbornJob()
 	m.expect(0, "unlock", "job", "--yes")
 	run.exits(exitLost).says("lease is lost").neverSaid("got TERM")
 	for i, pid := range pids {
@@ -149,16 +173,32 @@ func TestUnlockKillsARunningCommandAtItsNextRenewal(t *testing.T) {
 
 func TestALossThatOnlyTheReleaseFindsIsReported(t *testing.T) {
 	t.Parallel()
-	m, _, _ := deploy(t, "")
+	m, nodes, _ := deploy(t, "")
+	must(t, nodes.Node(2).Kill()) // or the grant could reach it after the unlock
 	m.expect(exitLost, "run", "job", "--ttl", "5m", "--", "quorumlock", "unlock", "job", "--yes").says("ended with status 0")
 }
 
 func TestADaemonOutlivesACommandThatEndsWell(t *testing.T) {
 	t.Parallel()
 	m, _, _ := deploy(t, "")
-	script := needProgram(t, "setsid") + ` sh -c 'echo $$ >daemon; exec sleep 60' >/dev/null 2>&1 & until [ -s daemon ]; do sleep 0.01; done`
+	script := needProgram(t, "setsid") + ` sh -c 'echo $$ >daemon; exec sleep 120' >/dev/null 2>&1 & until [ -s daemon ]; do sleep 0.01; done`
 	m.expect(0, "run", "job", "--", "sh", "-c", script).printedOnly("")
 	if err := syscall.Kill(m.pidIn("daemon"), syscall.SIGKILL); err != nil {
 		t.Errorf("the daemon was stopped: %v", err)
+	}
+}
+
+func TestAProcessThatForksAndExitsOnTERMIsNotLostSightOf(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("elsewhere the keeper reaches only the process group")
+	}
+	t.Parallel()
+	m, _, _ := deploy(t, "")
+	// One hand-over would rarely fall inside one look at the list of processes.
+	m.write("clean", `if [ $1 = 0 ]; then : >cleaned; else sh clean $(($1 - 1)) & fi`, 0o600)
+	script := `trap 'trap "" TERM; ` + needProgram(t, "setsid") + ` sh clean 100 >/dev/null 2>&1 & exit' TERM; sleep 120 & wait`
+	m.expect(exitLost, "run", "job", "--ttl", "5m", "--max-hold", "3s", "--", "sh", "-c", script)
+	if _, err := os.Stat(filepath.Join(m.dir, "cleaned")); err != nil {
+		t.Errorf("the lock was released while the job went on: %v", err)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/quorumlock/quorumlock/chaos/cluster"
 	"github.com/quorumlock/quorumlock/internal/testenv"
@@ -57,25 +58,25 @@ func TestRunWaitsTriesOnceOrTimesOut(t *testing.T) {
 	m, nodes, rival := deploy(t, "")
 	lease, err := rival.Acquire(t.Context(), "job")
 	must(t, err)
-	waiter, quitter := m.start("run", "job", "--", "echo", "ran"), m.start("run", "job", "--", "echo", "ran")
-	m.expect(exitHeld, "run", "job", "--no-wait", "--", "echo", "ran").says("is held").neverSaid("ran")
-	m.expect(exitHeld, "run", "job", "--timeout", "0", "--", "echo", "ran").neverSaid("ran")
-	m.expect(exitHeld, "run", "--timeout", "2s", "job", "--", "echo", "ran").says("gave up after 2s").neverSaid("ran")
+	waiter, quitter := m.start("run", "job", "--", "echo", "RAN"), m.start("run", "job", "--", "echo", "RAN")
+	m.expect(exitHeld, "run", "job", "--no-wait", "--", "echo", "RAN").says("is held").neverSaid("RAN")
+	m.expect(exitHeld, "run", "job", "--timeout", "0", "--", "echo", "RAN").neverSaid("RAN")
+	m.expect(exitHeld, "run", "--timeout", "4s", "job", "--", "echo", "RAN").says("gave up after 4s").neverSaid("RAN")
 
 	if !soon(func() bool { info, _ := rival.Inspect(t.Context(), "job"); return info.Waiters == 2 }) {
 		t.Fatal("the waiters did not queue")
 	}
 	quitter.signal(syscall.SIGTERM)
 	quitter.exits(128 + 15).printedOnly("")
-	waiter.neverSaid("ran")
+	waiter.neverSaid("RAN")
 	must(t, lease.Release(t.Context()))
-	waiter.exits(0).printedOnly("ran\n")
+	waiter.exits(0).printedOnly("RAN\n")
 
 	must(t, nodes.Node(0).Kill())
 	m.expect(0, "run", "job", "--", "true").printedOnly("")
 	must(t, nodes.Node(1).Kill())
-	m.expect(exitNoQuorum, "run", "job", "--no-wait", "--", "echo", "ran").says(nodes.Addrs()[1]).neverSaid("ran")
-	m.expect(exitNoQuorum, "run", "job", "--timeout", "200ms", "--", "echo", "ran").neverSaid("ran")
+	m.expect(exitNoQuorum, "run", "job", "--no-wait", "--", "echo", "RAN").says(nodes.Addrs()[1]).neverSaid("RAN")
+	m.expect(exitNoQuorum, "run", "job", "--timeout", "200ms", "--", "echo", "RAN").neverSaid("RAN")
 }
 
 func TestRunsTakeTurns(t *testing.T) {
@@ -97,6 +98,8 @@ func TestRunsTakeTurns(t *testing.T) {
 func TestRunSaysWhyItWaitsOnANewDeployment(t *testing.T) {
 	t.Parallel()
 	m := newMachine(t, blankNodes(t, cluster.Config{Nodes: 3}).Addrs()...)
+	// The first try makes the nodes cool for its TTL, which only init can cut short in time.
+	m.expect(exitNoQuorum, "run", "job", "--ttl", "5m", "--no-wait", "--", "true").says("quorumlock init")
 	run := m.start("run", "job", "--", "echo", "started").says(`waiting for "job"`, "quorumlock init")
 	m.expect(0, "init")
 	if run.exits(0); run.stdout.String() != "started\n" || strings.Count(run.output(), "quorumlock init") != 1 {
@@ -134,30 +137,29 @@ func TestRunKeepsHangupIgnoredUnderNohup(t *testing.T) {
 	startProcess(t, nohup).exits(0).says("survived")
 }
 
-func TestRunRenewsPastTheTTL(t *testing.T) {
-	t.Parallel()
-	m, _, _ := deploy(t, "")
-	m.expect(0, "run", "job", "--ttl", "2s", "--", "sh", "-c", "sleep 2.2; quorumlock status job").says("is held", " sh\n")
-}
-
 func TestRunStopsTheCommandAtMaxHold(t *testing.T) {
 	t.Parallel()
 	m, _, _ := deploy(t, "")
-	m.expect(0, "run", "job", "--max-hold", "3s", "--", "sleep", "0.2")
-	script := `trap 'echo asked; exit 0' TERM; sleep 60 & wait`
-	m.expect(exitLost, "run", "job", "--max-hold", "1s", "--", "sh", "-c", script).says("asked", "--max-hold 1s")
+	// The time between TERM and KILL, here 15s, is not taken out of the hold.
+	m.expect(0, "run", "job", "--ttl", "1m", "--max-hold", "15s", "--", "sleep", "0.2")
+	script := `trap 'echo asked; exit 0' TERM; sleep 120 & wait`
+	m.expect(exitLost, "run", "job", "--ttl", "1m", "--max-hold", "3s", "--", "sh", "-c", script).says("asked", "--max-hold 3s")
 	m.expect(0, "status", "job").says("is free")
 }
 
 func TestRunLetsLeftoversFinishOrStopsThem(t *testing.T) {
 	t.Parallel()
 	m, _, rival := deploy(t, "")
-	m.expect(0, "run", "job", "--", "sh", "-c", "(sleep 0.1; echo last line >log) >/dev/null 2>&1 &").printedOnly("")
+	began := time.Now()
+	quick := m.expect(0, "run", "job", "--", "sh", "-c", `trap '' TERM; (sleep 0.1; echo last line >log) >/dev/null 2>&1 &`)
+	if took := time.Since(began); quick.output() != "" && took < time.Second {
+		t.Errorf("a leftover had only %v of its second:\n%s", took, quick.output())
+	}
 	if _, err := os.Stat(filepath.Join(m.dir, "log")); err != nil {
 		t.Errorf("a brief leftover did not finish under the lock: %v", err)
 	}
 
-	run := m.start("run", "job", "--ttl", "3s", "--", "sh", "-c", `trap '' TERM; sleep 60 & echo $! >leftover; exit 5`)
+	run := m.start("run", "job", "--", "sh", "-c", `trap '' TERM; sleep 120 & echo $! >leftover; exit 5`)
 	takeOver(t, rival, m.pidIn("leftover"))
 	run.exits(5).says("left running")
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"os"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -66,13 +67,15 @@ func TestStatusShowsHolderAndWaitersAsText(t *testing.T) {
 	lease, err := rival.Acquire(t.Context(), "job", quorum.WithLabel(label))
 	must(t, err)
 	m.start("run", "job", "--", "quorumlock", "version")
-	if !soon(func() bool { info, _ := rival.Inspect(t.Context(), "job"); return info.Waiters == 1 }) {
-		t.Fatal("the waiter did not queue")
+	// A waiter is queued some time after it starts, and drops out while it stalls.
+	showing := func(waiter string, args ...string) (p *process) {
+		soon(func() bool { p = m.expect(0, args...); return strings.Contains(p.output(), waiter) })
+		return p
 	}
 
-	m.expect(0, "status", "job").says("1 waiting", lease.Token().String(), strconv.Itoa(os.Getpid()), `café \x1b]0;title`).neverSaid(controls...)
+	showing("1 waiting", "status", "job").says("1 waiting", lease.Token().String(), strconv.Itoa(os.Getpid()), `café \x1b]0;title`).neverSaid(controls...)
 	m.expect(exitConfig, "unlock", "job").says("café").neverSaid(controls...)
-	lock := decoded[lockStatus](m.expect(0, "status", "job", "--json").neverSaid(controls...))
+	lock := decoded[lockStatus](showing(`"waiters": 1`, "status", "job", "--json").neverSaid(controls...))
 	if lock.State != lockHeld || lock.Waiters != 1 || len(lock.Holders) != 1 {
 		t.Fatalf("%+v", lock)
 	}

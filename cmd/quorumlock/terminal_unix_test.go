@@ -40,7 +40,7 @@ func TestCtrlCEndsTheCommandAndTheScriptAroundIt(t *testing.T) {
 	t.Parallel()
 	m, s := loginWithJob(t)
 	m.write("script", "quorumlock run job -- ./job; echo went on", 0o600)
-	m.write("piped", "quorumlock run job -- sh -c 'echo Name?; exec sleep 60' </dev/null; echo went on", 0o600)
+	m.write("piped", "quorumlock run job -- sh -c 'echo Name?; exec sleep 120' </dev/null; echo went on", 0o600)
 	for _, script := range []string{"script", "piped"} {
 		s.types("bash " + script + "\n").sees("Name?").types(ctrlC).sees("ready> ").types(showStatus).sees("status=130")
 		m.expect(0, "status", "job").says("is free")
@@ -52,12 +52,13 @@ func TestCtrlCEndsTheCommandAndTheScriptAroundIt(t *testing.T) {
 
 func TestCtrlZSuspendsTheJobAndFgResumesIt(t *testing.T) {
 	t.Parallel()
-	_, s := loginWithJob(t)
+	m, s := loginWithJob(t)
 	for _, pipe := range []string{"", " | cat"} {
 		// The first answer shows that the command has the terminal. As with fg in
 		// a shell, the kernel drops a Ctrl-Z that is typed while it is being continued.
 		s.types("quorumlock run job --ttl 1m -- sh -c './job; ./job'" + pipe + "\n").sees("Name?").types("first\n").sees("Hello, first.")
 		s.sees("Name?").types(ctrlZ).sees("resume it within", "Stopped", "ready> ")
+		awaitStop(t, m.pidIn("pid")) // or it could still read what is meant for the shell
 		s.types("fg\n").sees("quorumlock run").types("again\n").sees("Hello, again.", "ready> ").types(showStatus).sees("status=0")
 	}
 }
@@ -70,12 +71,11 @@ func TestCtrlZSuspendsAPipelineWhoseCommandAsksForTheTerminalJustThen(t *testing
 	s.types("fg\n").sees("Name?").types("late\n").sees("Hello, late.", "ready> ")
 }
 
-func TestAJobLeftSuspendedIsEndedWithinItsLease(t *testing.T) {
-	t.Parallel()
+func testJobLeftSuspended(t *testing.T) {
 	m, _, rival := deploy(t, "")
 	// The grandchild takes no notice of Ctrl-Z.
-	m.write("job", "#!/bin/sh\nsh -c 'trap \"\" TSTP TERM; echo $$ >grandchild; exec sleep 60' &\n"+askingJob, 0o700)
-	s := m.login().types("quorumlock run job --ttl 3s -- ./job\n").sees("Name?")
+	m.write("job", "#!/bin/sh\nsh -c 'trap \"\" TSTP TERM; echo $$ >grandchild; exec sleep 120' &\n"+askingJob, 0o700)
+	s := m.login().types("quorumlock run job --ttl " + expiringTTL + " -- ./job\n").sees("Name?")
 	pids := []int{m.pidIn("pid"), m.pidIn("grandchild")}
 	s.types(ctrlZ).sees("Stopped", "ready> ")
 	takeOver(t, rival, pids...)

@@ -39,7 +39,7 @@ func Parse(text string) (Endpoint, error) {
 	if text == "" {
 		return Endpoint{}, errors.New("the address is empty")
 	}
-	if strings.Contains(strings.ToLower(text), ",password=") {
+	if strings.Contains(","+strings.ToLower(text), ",password=") {
 		return Endpoint{}, errors.New("want one host:port or redis:// URL for each node, not a connection string")
 	}
 	u, err := url.Parse(withScheme(text))
@@ -93,8 +93,8 @@ func hostPort(u *url.URL) (string, error) {
 	host := u.Hostname()
 	if ip, err := netip.ParseAddr(host); err == nil {
 		host = ip.String()
-	} else if host = strings.ToLower(host); host == "" || strings.ContainsAny(host, ",;:") {
-		return "", errors.New("want one host for each node")
+	} else if host = strings.ToLower(host); host == "" || host[0] == '-' || strings.ContainsAny(host, `,;:="'$`) {
+		return "", errors.New("want one host for each node, with no quotes, variables or options")
 	}
 	port, err := strconv.ParseUint(cmp.Or(u.Port(), "6379"), 10, 16)
 	if err != nil || port == 0 {
