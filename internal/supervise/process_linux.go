@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 	"strconv"
 	"syscall"
 
@@ -24,12 +25,6 @@ func bindDescendants(command *syscall.SysProcAttr) error {
 	return os.NewSyscallError("prctl", unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
 }
 
-// childless reports that no descendant is left, since orphans come to this process.
-func childless() bool {
-	err := unix.Waitid(unix.P_ALL, 0, new(unix.Siginfo), unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil)
-	return errors.Is(err, unix.ECHILD)
-}
-
 // signalJob makes the calling thread act on a signal to its own process group.
 // Left to another thread, the signal could wait while this one goes on.
 func signalJob(s syscall.Signal) {
@@ -42,10 +37,14 @@ func signalJob(s syscall.Signal) {
 	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &before, nil)
 }
 
-// strays lists the descendants that have left the command's process group, as
+// strays lists the process groups of descendants that have left the command's, as
 // timeout(1) and shells with job control do. A daemon has left its session too.
-func (t *tree) strays(r reach) (pids []int) {
-	if childless() {
+func (t *tree) strays(r reach) (groups []int) {
+	// A child that forks and exits meanwhile stays in sight as a zombie.
+	t.reaping.Lock()
+	defer t.reaping.Unlock()
+	err := unix.Waitid(unix.P_ALL, 0, new(unix.Siginfo), unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil)
+	if errors.Is(err, unix.ECHILD) {
 		return nil
 	}
 	session, _ := unix.Getsid(0)
@@ -57,11 +56,12 @@ func (t *tree) strays(r reach) (pids []int) {
 		}
 		queue = append(queue, children[p.pid]...)
 		delete(children, p.pid) // the list is not of one instant, so it could have a cycle
-		if p.group != t.leader {
-			pids = append(pids, p.pid)
+		// To kill(2), groups 0 and 1 would mean other processes.
+		if p.group > 1 && p.group != t.leader && !slices.Contains(groups, p.group) {
+			groups = append(groups, p.group)
 		}
 	}
-	return pids
+	return groups
 }
 
 type process struct{ pid, group, session int }

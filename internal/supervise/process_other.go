@@ -17,5 +17,4 @@ func signalJob(s syscall.Signal) { _ = syscall.Kill(0, s) }
 
 // Here the process group is the only hold on the command's descendants.
 func bindDescendants(*syscall.SysProcAttr) error { return nil }
-func childless() bool                            { return true }
 func (t *tree) strays(reach) []int               { return nil }

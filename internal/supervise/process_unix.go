@@ -8,8 +8,10 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"os/signal"
 	"runtime"
 	"strconv"
+	"sync"
 	"syscall"
 	"time"
 
@@ -92,6 +94,7 @@ func now() time.Duration {
 type tree struct {
 	leader  int
 	changes chan change
+	reaping sync.Mutex
 }
 
 func startTree(l *launch) (*tree, error) {
@@ -103,6 +106,8 @@ func startTree(l *launch) (*tree, error) {
 	if err := bindDescendants(cmd.SysProcAttr); err != nil {
 		return nil, err
 	}
+	children := make(chan os.Signal, 1)
+	signal.Notify(children, syscall.SIGCHLD)
 	switch err := cmd.Start(); {
 	case errors.Is(err, syscall.ENOEXEC):
 		return nil, errors.New("it is not a program for this machine, nor a script with a #! line")
@@ -112,18 +117,22 @@ func startTree(l *launch) (*tree, error) {
 		return nil, err
 	}
 	t := &tree{leader: cmd.Process.Pid, changes: make(chan change)}
-	go t.reap()
+	go t.reap(children)
 	return t, nil
 }
 
 // reap waits for the command, and for orphans that come to this process.
-func (t *tree) reap() {
+func (t *tree) reap(children <-chan os.Signal) {
 	for {
 		var status syscall.WaitStatus
-		pid, err := syscall.Wait4(-1, &status, syscall.WUNTRACED, nil)
+		t.reaping.Lock()
+		pid, err := syscall.Wait4(-1, &status, syscall.WUNTRACED|syscall.WNOHANG, nil)
+		t.reaping.Unlock()
 		switch {
 		case errors.Is(err, syscall.ECHILD):
 			return
+		case pid == 0:
+			<-children
 		case pid != t.leader:
 		case status.Exited():
 			t.changes <- change{status: status.ExitStatus()}
@@ -146,20 +155,14 @@ func (t *tree) signal(r reach, signals ...syscall.Signal) {
 	for _, s := range signals {
 		t.forward(s)
 	}
-	for _, pid := range t.strays(r) {
+	for _, group := range t.strays(r) {
 		for _, s := range signals {
-			_ = syscall.Kill(pid, s)
+			_ = syscall.Kill(-group, s)
 		}
 	}
 }
 
-func (t *tree) gone(r reach) bool {
-	if r == everything {
-		// A list of strays can miss one whose parent forks and exits while it is made.
-		return groupGone(t.leader) && childless()
-	}
-	return groupGone(t.leader) && len(t.strays(r)) == 0
-}
+func (t *tree) gone(r reach) bool { return groupGone(t.leader) && len(t.strays(r)) == 0 }
 
 func groupGone(group int) bool { return errors.Is(syscall.Kill(-group, 0), syscall.ESRCH) }
 
