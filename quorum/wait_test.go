@@ -352,3 +352,19 @@ func TestHandOverCostsTheSameHoweverManyWait(t *testing.T) {
 		})
 	}
 }
+
+func TestClockThatWasOnceAheadDoesNotSendLaterWaitersToTheBack(t *testing.T) {
+	onFakeClock(t, func(_ *testing.T, d *deployment) {
+		early, late := d.peer(), d.peer()
+		early.Faults.JumpClock(time.Hour)
+		early.cycle("another name")
+		early.Faults.JumpClock(-time.Hour)
+
+		lease := d.peer().lockEverywhere(job)
+		first := early.beginLock(job)
+		d.awaitQueue(job, 1)
+		late.beginLock(job)
+		d.awaitQueue(job, 2)
+		d.handOver(lease, first, promptly)
+	})
+}

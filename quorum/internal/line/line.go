@@ -9,6 +9,11 @@ import (
 	"github.com/quorumlock/quorumlock/quorum/internal/pace"
 )
 
+// clockStep is how far back, in microseconds, an arrival has to be to show that
+// the clock was set. Keeping to the old time would then put every later caller
+// behind those of all other clients.
+const clockStep = 1_000_000
+
 // Lines has a line for each key that is being acquired. The zero value works.
 type Lines struct {
 	mu      sync.Mutex
@@ -20,7 +25,7 @@ type ends struct{ first, last *Place }
 
 // Place is one caller's place in a line.
 type Place struct {
-	// Arrival is the time given to Join, made unique and increasing.
+	// Arrival is the time given to Join, made unique and increasing unless the clock was set back.
 	Arrival int64
 
 	lines  *Lines
@@ -39,7 +44,10 @@ type Place struct {
 func (l *Lines) Join(p *Place, key string, shared bool, arrival int64) (mayAsk bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.arrival = max(l.arrival+1, arrival)
+	if behind := l.arrival - arrival; behind >= 0 && behind < clockStep {
+		arrival = l.arrival + 1
+	}
+	l.arrival = arrival
 	line := l.byKey[key]
 	*p = Place{Arrival: l.arrival, lines: l, key: key, shared: shared, prev: line.last}
 	if line.last == nil {
