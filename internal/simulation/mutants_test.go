@@ -71,7 +71,7 @@ var unstaged = map[string][]edit{
 	"Revival":            {{"quorum/lease.go", "return 0, ErrReleased", "return 0, nil"}},
 	"InspectGuesses":     {{"quorum/inspect.go", "len(onNodes)+silent >= q", "false"}},
 	"NeverRestores":      {{"quorum/recovery.go", "return v.Restore(", "return nil; _ = v.Restore("}},
-	"LeakedGoroutine":    {{"quorum/wait.go", "func (w *wakeups) subscribe() {", "func (w *wakeups) subscribe() { go func() { select {} }()"}},
+	"LeakedGoroutine":    {{"quorum/wakeups.go", "func (w *wakeups) subscribe() {", "func (w *wakeups) subscribe() { go func() { select {} }()"}},
 }
 
 // brokenPromise is the ledger's verdict. A mutant that only upsets the staging has not been caught.
