@@ -94,3 +94,49 @@ func TestFailedExportLeavesTheLease(t *testing.T) {
 		must(t, lease.Err())
 	})
 }
+
+func TestAdoptWithAnEndedContextLeavesTheExport(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, d *deployment) {
+		a, b := d.peer(), d.peer()
+		text := need(a.lockEverywhere(job).Export(d.ctx))(t)
+		for range 30 { // A select between two ready cases picks at random.
+			wantKinds(t, errOf(b.Adopt(d.cancelled(), text)), context.Canceled)
+			time.Sleep(time.Millisecond)
+		}
+		// This one's context ends while it waits to meet its last node.
+		starting := d.newPeer()
+		starting.Faults.Partition(4)
+		wantKinds(t, errOf(starting.Adopt(d.timeout(promptly), text)), context.DeadlineExceeded)
+		time.Sleep(promptly)
+		need(b.Adopt(d.ctx, text))(t)
+	})
+}
+
+func TestAdoptionRemovesTheExporterFromNodesThatGaveNoStamp(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, d *deployment) {
+		a, b := d.peer(long), d.peer()
+		exported := a.lockEverywhere(job)
+		d.do(3, "DEL", job)
+		d.do(4, "DEL", job)
+		a.Faults.Delay(promptly, 0, 1, 2)
+		text := need(exported.Export(d.ctx))(t)
+		d.awaitCopies(job, 5) // The export's renewal has planted it there.
+
+		must(t, need(b.Adopt(d.ctx, text))(t).Release(d.ctx))
+		time.Sleep(promptly)
+		equal(t, "copies", d.copies(job), 0)
+	})
+}
+
+func TestReentryDuringAnExportKeepsTheLease(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, d *deployment) {
+		p := d.peer()
+		lease := p.lockEverywhere(job)
+		p.Faults.Delay(time.Second, 4) // The export waits a moment for this node's stamp.
+		export := begin(func() (string, error) { return lease.Export(d.ctx) })
+		time.Sleep(promptly)
+		inner := need(p.Acquire(lease.Context(), job))(t)
+		wantKinds(t, errOf(export.result()), quorum.ErrConfig)
+		must(t, inner.Err())
+	})
+}

@@ -18,6 +18,9 @@ const opAcquire = "acquire"
 // whether there is one.
 var errCutShort = &Error{Op: opAcquire, Err: errors.New("waiting for the nodes' replies")}
 
+// errUnconfirmed is a won vote that lost one of its voters before the confirmation.
+var errUnconfirmed = fmt.Errorf("%w and confirm the token", ErrNoQuorum)
+
 // request is one call's wish for a lock, over as many attempts as it takes.
 type request struct {
 	client    *Client
@@ -48,13 +51,13 @@ func (q *request) try(ctx context.Context) (*hold, *Error) {
 		mode := q.mode
 		h, err := q.attempt(ctx, v)
 		switch {
-		case err != nil && ctx.Err() != nil && errors.Is(err, ErrNoQuorum) && c.view().Ready():
-			return nil, errCutShort
-		case err == nil || ctx.Err() != nil || errors.Is(err, ErrConfig):
-			return h, err
+		case h != nil:
+			return h, nil
+		case ctx.Err() != nil || errors.Is(err, ErrConfig):
+			return nil, c.unlessCutShort(ctx, err)
 		case q.mode != mode && moves <= slots:
 			moves++
-		case stale < len(v.Nodes) && c.gained(ctx, v, errors.Is(err, ErrNoQuorum)):
+		case stale < len(v.Nodes) && (errors.Is(err, errUnconfirmed) || c.gained(ctx, v, errors.Is(err, ErrNoQuorum))):
 			stale++
 		case errors.Is(err, ErrNoQuorum) && !c.view().Ready():
 			// By now the nodes' reports say more than their refusals did.
@@ -63,6 +66,15 @@ func (q *request) try(ctx context.Context) (*hold, *Error) {
 			return nil, err
 		}
 	}
+}
+
+// unlessCutShort returns a round's failure, unless that would blame nodes which
+// seem fine for the replies that ctx did not wait for.
+func (c *Client) unlessCutShort(ctx context.Context, failure *Error) *Error {
+	if ctx.Err() != nil && errors.Is(failure, ErrNoQuorum) && c.view().Ready() {
+		return errCutShort
+	}
+	return failure
 }
 
 // gained reports whether a node now has a vote that could not count under the
@@ -100,8 +112,8 @@ func (q *request) attempt(ctx context.Context, v *view) (*hold, *Error) {
 	}
 
 	var err *Error
-	switch outcome {
-	case tally.Won:
+	switch {
+	case outcome == tally.Won:
 		h := &hold{client: c, name: q.name, claim: claim, mode: q.mode, token: token, terms: q.terms, grant: votes}
 		if q.mode == script.Exclusive {
 			h.ticket = q.ticket
@@ -114,7 +126,9 @@ func (q *request) attempt(ctx context.Context, v *view) (*hold, *Error) {
 			return h, nil
 		}
 		err = &Error{Op: opAcquire, Name: q.name, Err: fmt.Errorf("%w: the grant came too late, and %w", ErrNoQuorum, late)}
-	case tally.Refused:
+	case outcome == tally.Refused && last != votes:
+		err = last.failure(opAcquire, q.name, errUnconfirmed)
+	case outcome == tally.Refused:
 		err = last.failure(opAcquire, q.name, q.learnFrom(last))
 	default:
 		err = last.failure(opAcquire, q.name, ErrNoQuorum)

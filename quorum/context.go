@@ -54,7 +54,7 @@ func (c *leaseContext) Value(key any) any {
 func (c *leaseContext) Err() error {
 	for _, l := range c.handles {
 		if c.Context.Err() == nil {
-			_, _ = l.hold.remaining()
+			_ = l.hold.failure()
 		}
 	}
 	return c.Context.Err()

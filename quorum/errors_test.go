@@ -214,3 +214,40 @@ func TestOutOfMemoryNodesStillRelease(t *testing.T) {
 		})
 	})
 }
+
+func TestDeadlineBeforeTheRepliesDoesNotBlameTheNodes(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, d *deployment) {
+		p := d.peer()
+		lease := p.lockEverywhere(job)
+		text := need(p.lockEverywhere("exported").Export(d.ctx))(t)
+		const roundTrip = 100 * time.Millisecond
+		p.Faults.Delay(roundTrip)
+		for name, call := range map[string]func(context.Context) error{
+			"Acquire": func(ctx context.Context) error { return errOf(p.Acquire(ctx, "free")) },
+			"Extend":  lease.Extend,
+			"Inspect": func(ctx context.Context) error { return errOf(p.Inspect(ctx, job)) },
+			"Adopt":   func(ctx context.Context) error { return errOf(p.Adopt(ctx, text)) },
+		} {
+			t.Log(name)
+			wantKinds(t, call(d.timeout(roundTrip/4)), context.DeadlineExceeded)
+		}
+	})
+}
+
+func TestFreeLockIsNotCalledHeldWhenAVoterFailsBeforeTheConfirmation(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, d *deployment) {
+		p := d.peer()
+		token := int64(p.cycle(job).Token())
+		time.Sleep(time.Second)
+		// The slower nodes vote higher, so they cannot confirm the others' token.
+		for node := range d.Nodes() {
+			d.do(node, "HSET", script.Reserved, script.NewClaim(job, "", script.Exclusive, "").Counter(), token+int64(10*node))
+		}
+		p.Faults.Delay(promptly, 1, 2)
+		p.Faults.Delay(2*promptly, 3, 4)
+		trying := begin(func() (*quorum.Lease, error) { return p.TryAcquire(d.ctx, job) })
+		time.Sleep(promptly / 2)
+		d.kill(0)
+		need(trying.result())(t)
+	})
+}

@@ -105,3 +105,9 @@ func (h *hold) remaining() (time.Duration, error) {
 	}
 	return left, nil
 }
+
+// failure returns the holder's error, or nil while the hold is valid.
+func (h *hold) failure() error {
+	_, err := h.remaining()
+	return err
+}

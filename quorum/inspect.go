@@ -87,8 +87,9 @@ func (c *Client) Inspect(ctx context.Context, name string) (LockInfo, error) {
 		if known {
 			return info, nil
 		}
-		if try == tries || !pace.Sleep(ctx, backoff.Next()) {
-			return LockInfo{}, c.gaveUp(ctx, opInspect, name, r.failure(opInspect, name, errUndecided))
+		obstacle := c.unlessCutShort(ctx, r.failure(opInspect, name, errUndecided))
+		if try == tries || !c.sleep(ctx, nil, backoff.Next()) {
+			return LockInfo{}, c.gaveUp(ctx, opInspect, name, obstacle)
 		}
 	}
 }
@@ -193,9 +194,14 @@ func (c *Client) ForceRelease(ctx context.Context, name string, token fencing.To
 		return &Error{Op: op, Name: name, Err: err}
 	}
 	claim := script.NewClaim(c.prefix+name, info.Holders[at].owner, script.Exclusive, "")
-	r := c.askEveryNode(ctx, c.view(), claim.Release(), func([]answer) bool { return false })
-	if len(r.values(nil)) < tally.Majority(len(c.links)) {
-		return c.gaveUp(ctx, op, name, r.failure(op, name, ErrNoQuorum))
+	// As clean-up, it still reaches the nodes that are not waited for.
+	release := link.Request{Step: claim.Release(), KeepUntil: time.Now().Add(info.Holders[at].Remaining)}
+	r := c.newRound(c.view(), reading)
+	for node := range c.links {
+		r.send(node, release)
+	}
+	if r.await(ctx, c.nodeTimeout).Outcome() != tally.Won {
+		return c.gaveUp(ctx, op, name, c.unlessCutShort(ctx, r.failure(op, name, ErrNoQuorum)))
 	}
 	return nil
 }

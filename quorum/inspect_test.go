@@ -103,3 +103,15 @@ func TestForceReleasedHolderFindsOutAtItsNextRenewal(t *testing.T) {
 		})
 	})
 }
+
+func TestForceReleaseDoesNotWaitForASilentMinority(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, d *deployment) {
+		p := d.peer()
+		lease := d.peer(long).lockEverywhere(job)
+		cut := p.Faults.Partition(3, 4)
+		d.within(promptly, "ForceRelease", func() { must(t, p.ForceRelease(d.ctx, job, lease.Token())) })
+		cut.Heal()
+		must(t, p.Close())
+		equal(t, "copies", d.copies(job), 0)
+	})
+}

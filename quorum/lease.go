@@ -30,7 +30,7 @@ func (l *Lease) Token() fencing.Token { return fencing.Token(l.hold.token) }
 type handle struct {
 	hold     *hold
 	values   context.Context // of the call that acquired it
-	released atomic.Bool
+	released atomic.Bool     // and not lost before that
 
 	// Guarded by hold.mu.
 	cancels []context.CancelCauseFunc
@@ -55,11 +55,10 @@ func (l *handle) Remaining() time.Duration {
 }
 
 func (l *handle) remaining() (time.Duration, error) {
-	left, err := l.hold.remaining()
-	if l.released.Load() && !errors.Is(err, ErrLost) {
+	if l.released.Load() {
 		return 0, ErrReleased
 	}
-	return left, err
+	return l.hold.remaining()
 }
 
 // Context returns a context that ends when the lease does, with Err as its
@@ -98,13 +97,16 @@ func (l *handle) Extend(ctx context.Context) error {
 // the lock may stay until the nodes are back or it expires.
 func (l *handle) Release(ctx context.Context) error {
 	h := l.hold
-	if l.released.Swap(true) {
+	ended := h.failure()
+	h.mu.Lock()
+	at := slices.Index(h.handles, l)
+	if at < 0 {
+		h.mu.Unlock()
 		return nil
 	}
-	_, ended := h.remaining()
-	h.mu.Lock()
+	l.released.Store(!errors.Is(h.err, ErrLost))
 	cancels := l.cancels
-	h.handles = slices.DeleteFunc(h.handles, func(other *handle) bool { return other == l })
+	h.handles = slices.Delete(h.handles, at, at+1)
 	last := len(h.handles) == 0
 	h.mu.Unlock()
 	for _, cancel := range cancels {
@@ -126,7 +128,7 @@ func (l *handle) Release(ctx context.Context) error {
 // undoes nothing on the nodes.
 func (l *handle) reenter(ctx context.Context, mode script.Mode, wait waiting) (*handle, error) {
 	h := l.hold
-	if _, err := h.remaining(); err != nil {
+	if err := h.failure(); err != nil {
 		return nil, err
 	}
 	_, wantedSize := mode.Slot()

@@ -98,7 +98,8 @@ func WithCredentials(user, password string) Option {
 }
 
 // WithNodeTimeout sets how long a node may be silent before it counts as
-// unreachable. No call waits for it while a majority answers. The default is 2s.
+// unreachable. A call waits for it only if the other nodes' answers do not decide.
+// The default is 2s.
 func WithNodeTimeout(d time.Duration) Option {
 	return clientOption(func(s *settings) { s.nodeTimeout = d })
 }

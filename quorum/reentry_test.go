@@ -2,6 +2,7 @@ package quorum_test
 
 import (
 	"context"
+	"errors"
 	"testing"
 	"time"
 
@@ -119,6 +120,51 @@ func TestLossEndsEveryEntry(t *testing.T) {
 		for _, lease := range []*quorum.Lease{inner, outer} {
 			wantKinds(t, awaitEnd(t, lease.Context()), quorum.ErrLost)
 			wantKinds(t, lease.Release(d.ctx), quorum.ErrLost)
+		}
+	})
+}
+
+func TestReleasedEntryIsNotLostWithTheOthers(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, d *deployment) {
+		p := d.peer(short)
+		outer := p.lock(job)
+		inner := need(p.Acquire(outer.Context(), job))(t)
+		must(t, inner.Release(d.ctx))
+		p.crash()
+		wantKinds(t, awaitEnd(t, outer.Context()), quorum.ErrLost)
+		wantKinds(t, inner.Err(), quorum.ErrReleased)
+		wantKinds(t, outer.Release(d.ctx), quorum.ErrLost)
+		wantKinds(t, outer.Err(), quorum.ErrLost)
+	})
+}
+
+func TestReentryInAnOutageEndsWithTheLease(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, d *deployment) {
+		p := d.peer()
+		outer := p.lock(job)
+		d.kill(0, 1, 2)
+		wantKinds(t, errOf(p.Acquire(outer.Context(), job)), quorum.ErrLost)
+	})
+}
+
+func TestReentryInALongOutageEndsSoonAfterItOrWithTheClient(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, d *deployment) {
+		p := d.peer(long)
+		ctx := context.WithoutCancel(p.lockEverywhere(job).Context())
+		reenter := func() *call[*quorum.Lease] {
+			p.crash()
+			waiting := begin(func() (*quorum.Lease, error) { return p.Acquire(ctx, job) })
+			time.Sleep(40 * time.Second)
+			return waiting
+		}
+		waiting := reenter()
+		p.Faults.Heal()
+		d.within(2*pollInterval, "re-entry", func() { need(waiting.result())(t) })
+
+		waiting = reenter()
+		d.within(promptly, "Close", func() { must(t, p.Close()) })
+		if _, err := waiting.result(); !errors.Is(err, quorum.ErrClosed) {
+			t.Errorf("got %v, want ErrClosed", err)
 		}
 	})
 }

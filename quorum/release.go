@@ -34,7 +34,7 @@ var releasing = &rules{
 // cancelled one must not strand the lock, and the round has a limit of its own.
 func (h *hold) release() error {
 	c := h.client
-	_, err := h.remaining()
+	err := h.failure()
 	if err == nil {
 		err = h.endHandles(h.validity.End(ErrReleased))
 	}

@@ -1,6 +1,7 @@
 package quorum
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync/atomic"
@@ -20,7 +21,7 @@ func (h *hold) Renew() { h.renew(h.terms.ttl >= 2*time.Second) }
 func (h *hold) renew(unhurried bool) *round {
 	c := h.client
 	start := c.now()
-	if _, err := h.remaining(); err != nil {
+	if h.failure() != nil {
 		return nil
 	}
 	r := c.newRound(c.view(), voting)
@@ -76,7 +77,7 @@ func (h *hold) plant(nodes nodeSet) {
 	if nodes == 0 {
 		return
 	}
-	if _, err := h.remaining(); err != nil {
+	if h.failure() != nil {
 		return
 	}
 	// Under the mutex, so that a release is queued after this or prevents it.
@@ -90,23 +91,27 @@ func (h *hold) plant(nodes nodeSet) {
 }
 
 // extend renews now and waits for the result. If persistent, it tries until it
-// succeeds or the hold or ctx ends; otherwise only while the nodes' gens change.
+// succeeds or the hold or ctx ends; otherwise only while the nodes' gens change
+// or a plant may have made up the majority.
 func (h *hold) extend(ctx context.Context, op string, persistent waiting) (*round, error) {
 	c := h.client
-	backoff := pace.Backoff{First: time.Millisecond, Limit: h.terms.ttl / 10}
+	backoff := pace.Backoff{First: time.Millisecond, Limit: min(h.terms.ttl/10, slowPoll)}
 	for stale := 0; ; stale++ {
 		r := h.renew(false)
-		won := r != nil && r.await(ctx, c.roundLimit(h.terms.ttl)).Outcome() == tally.Won
-		if won {
+		if r == nil {
+			return nil, h.failure()
+		}
+		outcome := r.await(ctx, c.roundLimit(h.terms.ttl)).Outcome()
+		if outcome == tally.Won {
 			// The tally is final a moment before the validity has moved.
 			<-r.decided
+			return r, h.failure()
 		}
-		if _, err := h.remaining(); err != nil || won {
-			return r, err
-		}
-		again := bool(persistent) || stale < len(c.links) && c.view().gainsOn(r.view)
-		if !again || c.isClosing() || !pace.Sleep(ctx, backoff.Next()) {
-			return nil, c.gaveUp(ctx, op, h.name, r.failure(op, h.name, ErrNoQuorum))
+		obstacle := c.unlessCutShort(ctx, r.failure(op, h.name, ErrNoQuorum))
+		again := bool(persistent) || stale < len(c.links) && (outcome == tally.Refused || c.view().gainsOn(r.view))
+		if !again || h.failure() != nil || !c.sleep(ctx, nil, backoff.Next()) {
+			// The loss comes first, since it may be what ended ctx.
+			return nil, cmp.Or(h.failure(), c.gaveUp(ctx, op, h.name, obstacle))
 		}
 	}
 }
@@ -119,7 +124,7 @@ func (h *hold) recordDepth(ctx context.Context) error {
 	step := h.claim.Renew(h.token, 0, len(h.handles))
 	h.mu.Unlock()
 	c.newRound(c.view(), voting).ask(step).await(ctx, c.roundLimit(h.terms.ttl))
-	if _, err := h.remaining(); errors.Is(err, ErrLost) {
+	if err := h.failure(); errors.Is(err, ErrLost) {
 		return err
 	}
 	return nil

@@ -224,3 +224,14 @@ func TestManyLeasesShareOneSchedulerAndTheirRenewalsShareCalls(t *testing.T) {
 		equal(t, "script calls", p.renewingScripts.Load(), 3*5)
 	})
 }
+
+func TestExtendSucceedsWhenTheLiveMajorityNeedsPlanting(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, d *deployment) {
+		p := d.peer()
+		lease := p.lockEverywhere(job, quorum.WithoutRenewal())
+		d.do(3, "DEL", job) // as if a rival had won these two votes
+		d.do(4, "DEL", job)
+		d.kill(0)
+		must(t, lease.Extend(d.ctx))
+	})
+}

@@ -46,7 +46,7 @@ func (q *request) wait(ctx context.Context, arrival time.Time) (h *hold, obstacl
 	for {
 		wake, first := place.Wait()
 		if !first {
-			if !q.sleep(ctx, wake, 0) {
+			if !c.sleep(ctx, wake, 0) {
 				return nil, q.behindOthers(obstacle)
 			}
 			if _, first = place.Wait(); first {
@@ -80,7 +80,7 @@ func (q *request) wait(ctx context.Context, arrival time.Time) (h *hold, obstacl
 			q.awaitQuorum(ctx, outage.Next())
 		case q.ticket != "":
 			outage.Reset()
-			q.sleep(ctx, wake, q.pollAfter())
+			c.sleep(ctx, wake, q.pollAfter())
 			q.gatherWakes(ctx, &place, wakes)
 		}
 	}
@@ -93,7 +93,7 @@ func (q *request) gatherWakes(ctx context.Context, place *line.Place, before int
 	wake, _ := place.Wait()
 	for heard := before; place.Wakes() > heard; {
 		if heard = place.Wakes(); heard-before < tally.Majority(len(q.client.links)) {
-			q.sleep(ctx, wake, wakeGrace)
+			q.client.sleep(ctx, wake, wakeGrace)
 		}
 	}
 }
@@ -123,7 +123,7 @@ func (q *request) pollAfter() time.Duration {
 
 // sleep waits for a signal, or for limit if that is not 0. It reports whether
 // the call may go on.
-func (q *request) sleep(ctx context.Context, signal <-chan struct{}, limit time.Duration) bool {
+func (c *Client) sleep(ctx context.Context, signal <-chan struct{}, limit time.Duration) bool {
 	var timeout <-chan time.Time
 	if limit > 0 {
 		timer := time.NewTimer(limit)
@@ -135,7 +135,7 @@ func (q *request) sleep(ctx context.Context, signal <-chan struct{}, limit time.
 	case <-timeout:
 	case <-ctx.Done():
 		return false
-	case <-q.client.closing:
+	case <-c.closing:
 		return false
 	}
 	return true
@@ -146,9 +146,9 @@ func (q *request) sleep(ctx context.Context, signal <-chan struct{}, limit time.
 func (q *request) awaitQuorum(ctx context.Context, pause time.Duration) {
 	v := q.client.view()
 	if v.Ready() {
-		q.sleep(ctx, nil, pause)
+		q.client.sleep(ctx, nil, pause)
 	}
-	for !v.Ready() && !v.Misconfigured() && q.sleep(ctx, v.outdated, 0) {
+	for !v.Ready() && !v.Misconfigured() && q.client.sleep(ctx, v.outdated, 0) {
 		v = q.client.view()
 	}
 }
