@@ -36,7 +36,7 @@ type request struct {
 }
 
 // try makes an attempt, and another only where the first says nothing about
-// the lock: the nodes changed under it, or it picked a taken slot.
+// the lock: it picked a taken slot, or the nodes changed under it.
 func (q *request) try(ctx context.Context) (*hold, *Error) {
 	c := q.client
 	_, slots := q.mode.Slot()
@@ -57,7 +57,7 @@ func (q *request) try(ctx context.Context) (*hold, *Error) {
 			return nil, c.unlessCutShort(ctx, err)
 		case q.mode != mode && moves <= slots:
 			moves++
-		case stale < len(v.Nodes) && (errors.Is(err, errUnconfirmed) || c.gained(ctx, v, errors.Is(err, ErrNoQuorum))):
+		case stale < len(v.Nodes) && c.changedUnder(ctx, v, err):
 			stale++
 		case errors.Is(err, ErrNoQuorum) && !c.view().Ready():
 			// By now the nodes' reports say more than their refusals did.
@@ -77,14 +77,15 @@ func (c *Client) unlessCutShort(ctx context.Context, failure *Error) *Error {
 	return failure
 }
 
-// gained reports whether a node now has a vote that could not count under the
-// old view. With look set, it asks the nodes first.
-func (c *Client) gained(ctx context.Context, old *view, look bool) bool {
-	v := c.view()
-	if look && !v.gainsOn(old) {
-		v = c.monitor.await(ctx, func(v *view) bool { return v.gainsOn(old) })
+// changedUnder reports whether an attempt that failed under the old view lost a
+// voter half way, or could not count a node that has a vote now. If it found no
+// majority, the nodes are asked first.
+func (c *Client) changedUnder(ctx context.Context, old *view, failure *Error) bool {
+	gains := func(v *view) bool { return v.gainsOn(old) }
+	if errors.Is(failure, errUnconfirmed) || gains(c.view()) {
+		return true
 	}
-	return v.gainsOn(old)
+	return errors.Is(failure, ErrNoQuorum) && gains(c.monitor.await(ctx, gains))
 }
 
 // attempt asks for the lock once, under a new owner, and undoes a failure.

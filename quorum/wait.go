@@ -31,12 +31,17 @@ func (q *request) wait(ctx context.Context, arrival time.Time) (h *hold, obstacl
 		place.Leave(h != nil)
 		c.wakeups.noteContention(q.key, q.refused)
 	}()
-	if mayAsk && !c.wakeups.isContended(q.key) {
+	var guess *Error // an obstacle that only an earlier call met
+	switch {
+	case !mayAsk:
+		obstacle = q.held()
+	case c.wakeups.isContended(q.key):
+		guess = q.held()
+		obstacle = guess
+	default:
 		if h, obstacle = q.try(ctx); h != nil || q.hopeless(ctx, obstacle) {
 			return h, obstacle
 		}
-	} else {
-		obstacle = &Error{Op: opAcquire, Name: q.name, Err: ErrHeld}
 	}
 
 	// The ticket is the same for the whole call, whatever slot it ends up with.
@@ -44,21 +49,13 @@ func (q *request) wait(ctx context.Context, arrival time.Time) (h *hold, obstacl
 	// Nodes that seem fine and do not answer in time are overloaded.
 	outage := pace.Backoff{First: min(c.roundLimit(q.terms.ttl), unheardPoll), Limit: slowPoll}
 	for {
-		wake, first := place.Wait()
-		if !first {
-			if !c.sleep(ctx, wake, 0) {
-				return nil, q.behindOthers(obstacle)
-			}
-			if _, first = place.Wait(); first {
-				continue
-			}
-		} else if errors.Is(obstacle, ErrHeld) {
+		first, ok := q.awaitTurn(ctx, &place)
+		if !ok {
+			return nil, q.behindOthers(obstacle)
+		}
+		if first && errors.Is(obstacle, ErrHeld) {
 			c.wakeups.start.Do(c.wakeups.subscribe)
 			q.ticket = ticket
-		}
-		select {
-		case <-wake: // This attempt answers it.
-		default:
 		}
 
 		wakes := place.Wakes()
@@ -67,30 +64,48 @@ func (q *request) wait(ctx context.Context, arrival time.Time) (h *hold, obstacl
 			return h, nil
 		}
 		// An attempt that was cut short says less than the one before.
-		if err != errCutShort || mayAsk && !q.refused && errors.Is(obstacle, ErrHeld) {
+		if err != errCutShort || obstacle == guess {
 			obstacle = err
 		}
 		switch {
 		case q.hopeless(ctx, err):
 			return nil, obstacle
-		case !first:
-		case errors.Is(err, ErrNoQuorum):
+		case first && errors.Is(err, ErrNoQuorum):
 			// A waiter that cannot win must not hold up those that can.
 			q.leaveQueue()
 			q.awaitQuorum(ctx, outage.Next())
 		case q.ticket != "":
 			outage.Reset()
-			c.sleep(ctx, wake, q.pollAfter())
-			q.gatherWakes(ctx, &place, wakes)
+			q.awaitRelease(ctx, &place, wakes)
 		}
 	}
 }
 
-// gatherWakes gives a release that has woken the caller from one node a moment
-// to reach a majority. An attempt that overtook it would fail, and put the
-// nodes' counters out of step.
-func (q *request) gatherWakes(ctx context.Context, place *line.Place, before int) {
+func (q *request) held() *Error { return &Error{Op: opAcquire, Name: q.name, Err: ErrHeld} }
+
+// awaitTurn returns when the caller is first in this client's line, or is a
+// reader whom the first has woken. It is not ok if the call must end.
+func (q *request) awaitTurn(ctx context.Context, place *line.Place) (first, ok bool) {
+	wake, first := place.Wait()
+	if !first {
+		if !q.client.sleep(ctx, wake, 0) {
+			return false, false
+		}
+		_, first = place.Wait()
+	}
+	select {
+	case <-wake: // The next attempt answers it.
+	default:
+	}
+	return first, true
+}
+
+// awaitRelease sleeps until a wake-up or the next poll. It gives a release that
+// has woken the caller from one node a moment to reach a majority: an attempt
+// that overtook it would fail, and put the nodes' counters out of step.
+func (q *request) awaitRelease(ctx context.Context, place *line.Place, before int) {
 	wake, _ := place.Wait()
+	q.client.sleep(ctx, wake, q.pollAfter())
 	for heard := before; place.Wakes() > heard; {
 		if heard = place.Wakes(); heard-before < tally.Majority(len(q.client.links)) {
 			q.client.sleep(ctx, wake, wakeGrace)
