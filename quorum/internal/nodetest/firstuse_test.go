@@ -155,7 +155,7 @@ var oneCrowd sync.Mutex
 
 // startTogether has 50 new processes take the lock once each. Embedded nodes,
 // whose scripts are slow, get 4.
-func startTogether(s *site, kind cluster.Config, list func(process int) []string) {
+func startTogether(s *site, kind cluster.Config, launch func(i int) *process) {
 	oneCrowd.Lock()
 	defer oneCrowd.Unlock()
 	var (
@@ -167,14 +167,14 @@ func startTogether(s *site, kind cluster.Config, list func(process int) []string
 		processes = 4
 	}
 	for i := range processes {
-		p := s.clientOf(list(i), quorum.WithTTL(quorum.DefaultTTL))
+		p := launch(i)
 		done.Go(func() {
 			defer p.Close()
 			<-start
 			err := p.Do(within(s.t, 2*patience), lockName, func(_ context.Context, lease *quorum.Lease) error {
 				s.judge(lease)
 				return nil
-			})
+			}, quorum.WithTTL(quorum.DefaultTTL))
 			if err != nil {
 				s.t.Errorf("process %d: %v", i, err)
 			}
@@ -187,7 +187,7 @@ func startTogether(s *site, kind cluster.Config, list func(process int) []string
 func TestFiftyProcessesStartTogether(t *testing.T) {
 	everywhere(t, func(t *testing.T, kind cluster.Config) {
 		s := blank(t, kind, 5)
-		startTogether(s, kind, func(int) []string { return s.members })
+		startTogether(s, kind, func(int) *process { return s.client() })
 		s.client().waitServing()
 	})
 }
@@ -196,7 +196,7 @@ func TestFiftyProcessesStartTogetherWithAMinorityDown(t *testing.T) {
 	inMemoryAndOnOneServer(t, func(t *testing.T, kind cluster.Config) {
 		s := blank(t, kind, 5)
 		s.kill(0, 3)
-		startTogether(s, kind, func(int) []string { return s.members })
+		startTogether(s, kind, func(int) *process { return s.client() })
 		s.restart(0, 3)
 		p := s.client()
 		p.restore(0)
@@ -207,9 +207,13 @@ func TestFiftyProcessesStartTogetherWithAMinorityDown(t *testing.T) {
 func TestFiftyProcessesStartTogetherWithDifferentLists(t *testing.T) {
 	inMemoryAndOnOneServer(t, func(t *testing.T, kind cluster.Config) {
 		s := blank(t, kind, 5)
-		startTogether(s, kind, func(process int) []string {
-			list := [][]string{s.members, aliases(upTo(5)...)}[process%2]
-			return slices.Concat(list[process%5:], list[:process%5])
+		startTogether(s, kind, func(i int) *process {
+			list := [][]string{s.members, aliases(upTo(5)...)}[i%2]
+			p := s.clientOf(slices.Concat(list[i%5:], list[:i%5]))
+			// Connect first: a seed leaves out a node whose dial is slow, and rival
+			// seeds can leave a majority that only one of the lists may restore.
+			p.wantState(0, quorum.NodeRecovering)
+			return p
 		})
 	})
 }
