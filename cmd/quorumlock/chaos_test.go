@@ -17,8 +17,9 @@ func runChaosCommand(line string, more ...string) (stdout, stderr string, status
 	return out.String(), complaints.String(), status
 }
 
-// Counts end these runs, not time, so a slow machine only makes them longer.
-const briefChaos = "--clients 2 --duration 1m0s --faults pause --think 10ms --until-faults 2 --until-grants 60 --workloads stock"
+// Counts end these runs, not time, so a slow machine only makes them longer. There
+// nearly every holder is paused, so a grant can cost a whole fault.
+const briefChaos = "--clients 2 --duration 5m0s --faults pause --think 10ms --until-faults 2 --until-grants 4 --workloads stock"
 
 func TestChaosPassesAndWritesAReport(t *testing.T) {
 	t.Parallel()
