@@ -60,6 +60,7 @@ var refusals = map[script.Status]error{
 }
 
 func (a *answer) pending() bool { return a.ballot == tally.Pending }
+func (a *answer) refused() bool { return a.ballot == tally.No }
 func (a *answer) missing() bool { return a.Status == script.Missing }
 
 func (a *answer) denied() bool {

@@ -127,7 +127,7 @@ func (q *request) attempt(ctx context.Context, v *view) (*hold, *Error) {
 			return h, nil
 		}
 		err = &Error{Op: opAcquire, Name: q.name, Err: fmt.Errorf("%w: the grant came too late, and %w", ErrNoQuorum, late)}
-	case outcome == tally.Refused && last != votes:
+	case outcome == tally.Refused && last != votes && !recanted(votes, last, token):
 		err = last.failure(opAcquire, q.name, errUnconfirmed)
 	case outcome == tally.Refused:
 		err = last.failure(opAcquire, q.name, q.learnFrom(last))
@@ -139,6 +139,13 @@ func (q *request) attempt(ctx context.Context, v *view) (*hold, *Error) {
 	}
 	q.undo(claim, votes, outcome == tally.Refused && ctx.Err() == nil)
 	return nil, err
+}
+
+// recanted reports whether a node whose vote could back the token refused to
+// confirm it. It has dropped the owner, so someone else may have had the lock.
+func recanted(votes, confirmation *round, token int64) bool {
+	backers := votes.where(func(a *answer) bool { return a.ballot == tally.Yes && a.Value <= token })
+	return backers&confirmation.where((*answer).refused) != 0
 }
 
 // awaitVotes waits for an attempt's votes. A waiter gives up on a split vote that
@@ -212,8 +219,7 @@ func (q *request) undo(claim script.Claim, votes *round, stillWaiting bool) {
 	if stillWaiting && q.ticket != "" {
 		step, nodes = claim.Yield(q.ticket), nodes|votes.view.admitted()
 	}
-	refused := votes.where(func(a *answer) bool { return a.ballot == tally.No })
-	q.client.cleanUp(nodes&^refused, step, q.terms.ttl)
+	q.client.cleanUp(nodes&^votes.where((*answer).refused), step, q.terms.ttl)
 }
 
 // cleanUp sends a step that nobody waits for, and that is useful for ttl.
