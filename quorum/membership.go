@@ -10,7 +10,6 @@ import (
 	"github.com/quorumlock/quorumlock/fencing"
 	"github.com/quorumlock/quorumlock/internal/endpoint"
 	"github.com/quorumlock/quorumlock/quorum/internal/roster"
-	"github.com/quorumlock/quorumlock/quorum/internal/tally"
 	"github.com/quorumlock/quorumlock/script"
 )
 
@@ -62,95 +61,6 @@ func (c *Client) ReplaceNode(ctx context.Context, oldAddress, newAddress string)
 		return "", configError(op, "", "%s is already the member %q, not %q; use a blank server", m.Address, m.ID, id)
 	}
 	return id, nil
-}
-
-// Resize moves the deployment from this client's nodes to another list, which
-// may share nodes with it. Every new node must be reachable, and a majority of
-// the old ones. Leases are lost, clients of the old list get
-// ErrConfig, and the new nodes serve once those leases would have ended, with
-// tokens above all earlier ones. If it fails half way, call it again.
-func (c *Client) Resize(ctx context.Context, addresses []string) error {
-	const op = "resize"
-	ctx, done, err := c.begin(ctx, op)
-	if err != nil {
-		return err
-	}
-	defer done()
-
-	endpoints, err := c.parse(addresses)
-	if err != nil {
-		return configError(op, "", "%v", err)
-	}
-	next := c.sibling(endpoints)
-	defer next.Close()
-	target := next.probe(ctx, everyNode)
-	if obstacle := target.unusable(op); obstacle != nil {
-		return c.gaveUp(ctx, op, "", obstacle)
-	}
-	var ids []string
-	for _, m := range target.Nodes {
-		ids = append(ids, m.ListedID())
-	}
-	members := roster.EncodeMembers(ids)
-	begun := slices.ContainsFunc(target.Nodes, func(m roster.Member) bool {
-		return roster.SeedOf(m).Resized && m.Report.Members == members
-	})
-	old := c.probe(ctx, everyNode)
-	// Unless an old node shows it too, the target came from some other resize.
-	begun = begun && slices.ContainsFunc(old.Nodes, func(m roster.Member) bool {
-		return reachable(m) && (m.Report.Retired == members || m.Report.Members == members)
-	})
-	if !begun {
-		if obstacle := c.handOver(ctx, old, next, members); obstacle != nil {
-			return c.gaveUp(ctx, op, "", obstacle)
-		}
-	}
-	next.recoverNodes(ctx, c.blindTTL())
-	if after := next.view(); after.Conflict != nil || after.Count(roster.Serving, roster.Cooling) < len(ids) {
-		return c.gaveUp(ctx, op, "", after.lacking(op))
-	}
-	return nil
-}
-
-// handOver retires this client's nodes and seeds the first of the next set.
-func (c *Client) handOver(ctx context.Context, old *view, next *Client, members string) *Error {
-	const op = "resize"
-	if old.Members == members {
-		return configError(op, "", "the deployment has these members already")
-	}
-	sources := 0
-	for _, m := range old.Nodes {
-		// A node that was retired for another set may be far behind that set.
-		if m.Admitted() || reachable(m) && m.Report.Admitted && m.Report.Retired == members {
-			sources++
-		}
-	}
-	if old.Conflict != nil || sources < tally.Majority(len(old.Nodes)) {
-		return old.obstacle(op, "")
-	}
-	for _, m := range next.view().Nodes {
-		ours := slices.ContainsFunc(old.Nodes, func(o roster.Member) bool { return reachable(o) && roster.SameLife(o.Report.Gen, m.Report.Gen) })
-		if m.Admitted() && !ours {
-			return configError(op, "", "%s already belongs to the member set %s; use a blank server", m.Address, m.Report.Members)
-		}
-	}
-
-	retire := func() script.NodeStep { return script.Retire(members) }
-	seed, ok := roster.Inheritance(old.View, c.sweep(ctx, old.Each(reachable, retire), everyNode), members)
-	if !ok {
-		return &Error{Op: op, Err: fmt.Errorf("%w: too few of the old nodes answered", ErrNoQuorum)}
-	}
-	// Retiring the new nodes too keeps early clients from seeding them afresh.
-	reports := next.sweep(ctx, next.view().Each(roster.Any, retire), everyNode)
-	target := next.view()
-	if obstacle := target.unusable(op); obstacle != nil || slices.Contains(reports, nil) {
-		return cmp.Or(obstacle, target.lacking(op))
-	}
-	for node, m := range target.Nodes {
-		seed.IDs[reports[node].Gen] = m.ListedID()
-	}
-	next.sweep(ctx, seed.Begin(target.Only(reports), members), everyNode)
-	return nil
 }
 
 // Reset makes this client's nodes a new deployment, whatever they belonged to,

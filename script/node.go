@@ -58,10 +58,10 @@ func Raise(floor int64) NodeStep { return NodeStep{[]any{"raise", floor}} }
 // Unblind ends the blind wait of a node that still has this gen.
 func Unblind(gen string) NodeStep { return NodeStep{[]any{"unblind", gen}} }
 
-// Retire stops a node serving its member set, and reports with counters. From
-// then on it can be admitted only to the successor.
-func Retire(successor string) NodeStep {
-	return NodeStep{[]any{"retire", uuid.NewString(), successor}}
+// Retire stops a node that still reports this gen from serving its member set,
+// and reports with counters. From then on it can be admitted only to the successor.
+func Retire(gen, successor string) NodeStep {
+	return NodeStep{[]any{"retire", uuid.NewString(), gen, successor}}
 }
 
 // Reset makes a node unadmitted and forgets all but its counters.

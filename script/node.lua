@@ -8,7 +8,9 @@
 --   admit gen id members floor wait blind seed (counter value)...
 --   raise floor            no counter of an admitted node is below floor
 --   unblind gen            end a blind wait
---   retire random members  leave the member set for good, in favour of these members; with counters
+--   retire random gen members
+--                          a node with this gen, which is empty if it is lost, leaves its
+--                          member set for good, in favour of these members; with counters
 --   reset random           forget everything but the counters
 -- Reply  {{name, value, ...}, {counter, value, ...}}; the names are those of Report.
 
@@ -99,9 +101,10 @@ function steps.unblind(gen)
   if not meta.lost and meta.gen == gen and meta.blind == '1' then call('HSET', META, 'cool', 0, 'horizon', 0, 'blind', 0) end
 end
 
-function steps.retire(random, members)
+function steps.retire(random, gen, members)
+  if gen ~= (meta.lost and '' or meta.gen) then return end
   if meta.lost then unadmit(random) end
-  if meta.retired ~= members then call('HSET', META, 'retired', members, 'gen', new_gen(random)) end
+  call('HSET', META, 'retired', members, 'gen', new_gen(random))
 end
 
 function steps.reset(random)

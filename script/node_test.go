@@ -114,9 +114,10 @@ func TestRaiseLiftsEveryCounterAndLowersNone(t *testing.T) {
 func TestRetiredNodeJoinsOnlyItsSuccessor(t *testing.T) {
 	onServingNodes(t, func(t *testing.T, n *node) {
 		vote := n.take(ours)
-		report := n.report(script.Retire(`["b"]`))
+		report := n.report(script.Retire(n.gen, `["b"]`))
 		equal(t, "highest", report.Highest(), vote)
-		equal(t, "gen after retiring again", n.report(script.Retire(`["b"]`)).Gen, report.Gen)
+		equal(t, "gen after retiring again", n.report(script.Retire(n.gen, `["b"]`)).Gen, report.Gen)
+		equal(t, "after a rival's late retire", n.report(script.Retire(n.gen, `["c"]`)).Retired, `["b"]`)
 		equal(t, "retired", n.report(script.Admit(script.Admission{Gen: report.Gen, Members: `["c"]`})).Retired, `["b"]`)
 		n.isOut()
 

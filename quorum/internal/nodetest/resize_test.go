@@ -2,6 +2,7 @@ package nodetest
 
 import (
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -169,6 +170,80 @@ func TestRetiredNodesStartNoSecondDeployment(t *testing.T) {
 		s.clientOf(s.list(4)).wantState(0, quorum.NodeRecovering)
 		must(t, lease.Extend(bounded(t)))
 	})
+}
+
+// overtakenResize runs a resize that is held back after some steps, while others run.
+func overtakenResize(s *site, to []string, steps int, meanwhile func()) (wasHeld bool, err error) {
+	var (
+		sent     atomic.Int64
+		slow     = s.client()
+		resume   = make(chan struct{})
+		finished = make(chan error)
+	)
+	slow.intercept(func(_ int, step string) bool {
+		if step != "probe" && sent.Add(1) > int64(steps) {
+			<-resume
+		}
+		return true
+	})
+	go func() { finished <- slow.Resize(bounded(s.t), to) }()
+	time.Sleep(10 * time.Millisecond)
+	meanwhile()
+	close(resume)
+	return sent.Load() > int64(steps), <-finished
+}
+
+func TestOfTwoResizesAtOnceOneSetServes(t *testing.T) {
+	for name, to := range map[string][2][]int{"disjoint": {{3}, {4}}, "overlapping": {{0, 1, 3}, {1, 2, 4}}} {
+		t.Run(name, func(t *testing.T) {
+			atEveryStep(t, 5, func(t *testing.T, steps int) bool {
+				s := serving(t, memory, 3, 2)
+				var quick error
+				held, slow := overtakenResize(s, s.list(to[0]...), steps, func() { quick = s.client().Resize(bounded(t), s.list(to[1]...)) })
+				// The second may find the first complete on the nodes that they share, and follow it.
+				_, first := s.clientOf(s.list(to[0]...)).Health(bounded(t))
+				_, second := s.clientOf(s.list(to[1]...)).Health(bounded(t))
+				if (first == nil) == (second == nil) {
+					t.Errorf("want one new set to serve; the resizes returned %v and %v, and their sets say %v and %v", slow, quick, first, second)
+				}
+				return held
+			})
+		})
+	}
+}
+
+func TestResizeThatItsTwinOvertookLeavesTheNewNodesAlone(t *testing.T) {
+	atEveryStep(t, 7, func(t *testing.T, steps int) bool {
+		s, there := serving(t, memory, 3, 3), []int{3, 4, 5}
+		var lease *quorum.Lease
+		held, _ := overtakenResize(s, s.list(there...), steps, func() {
+			must(t, s.client().Resize(bounded(t), s.list(there...)))
+			lease = s.clientOf(s.list(there...)).lock(quorum.WithTTL(time.Minute))
+		})
+		must(t, lease.Extend(bounded(t)))
+		return held
+	})
+}
+
+func TestResizeRepeatedAfterALaterOneIsRefused(t *testing.T) {
+	const retireFourAndAdmitOne = 5
+	for name, firstResize := range map[string]int{"finished": 1000, "interrupted": retireFourAndAdmitOne} {
+		t.Run(name, func(t *testing.T) {
+			inMemory(t, func(t *testing.T, kind cluster.Config) {
+				s := serving(t, kind, 3, 2)
+				first := s.client()
+				first.dieAfter(firstResize)
+				finished := first.Resize(bounded(t), s.list(3)) == nil
+				must(t, s.clientOf(s.list(3)).Resize(bounded(t), s.list(4)))
+				wantError(t, s.client().Resize(bounded(t), s.list(3)), quorum.ErrConfig, "retired in favour of")
+				if finished {
+					s.restart(3)
+					wantError(t, s.client().Resize(bounded(t), s.list(3)), quorum.ErrConfig, "retired in favour of")
+				}
+				s.clientOf(s.list(4)).cycle()
+			})
+		})
+	}
 }
 
 func TestResizeThatRetiredAMinorityCanChangeItsTarget(t *testing.T) {

@@ -223,20 +223,3 @@ func (n Node) blankFor(now time.Time) time.Duration {
 	}
 	return max(0, n.Report.Uptime-time.Second)
 }
-
-// Inheritance returns what a new member set must start with, from the answers
-// to a RETIRE of the old one, if they are a majority: then they meet every old
-// quorum, and the rest are too few to restore anyone.
-func Inheritance(old *View, answers []*script.Report, successor string) (Seed, bool) {
-	seed, heard := Seed{IDs: map[string]string{}, Resized: true}, map[string]bool{}
-	for _, r := range answers {
-		if r == nil || r.Retired != successor {
-			continue
-		}
-		seed.Floor, seed.Wait = max(seed.Floor, r.Highest()), max(seed.Wait, withDrift(r.Horizon))
-		if r.Admitted && len(IDs(r.Members)) == len(old.Nodes) {
-			heard[r.ID] = true
-		}
-	}
-	return seed, len(heard) >= tally.Majority(len(old.Nodes))
-}
