@@ -94,6 +94,7 @@ func TestForceReleasedHolderFindsOutAtItsNextRenewal(t *testing.T) {
 		p, operator := d.peer(short), d.peer()
 		lease, unaware := p.lockEverywhere(job), p.lockEverywhere("released next")
 		must(t, operator.ForceRelease(d.ctx, unaware.Name(), unaware.Token()))
+		d.awaitCopies(unaware.Name(), 0) // A release hears only a majority, which may include slower nodes.
 		wantKinds(t, unaware.Release(d.ctx), quorum.ErrLost)
 
 		must(t, operator.ForceRelease(d.ctx, job, lease.Token()))
