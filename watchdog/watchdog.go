@@ -153,8 +153,8 @@ func (w *Watchdog) serveDue() (sleep time.Duration, open bool) {
 	}
 }
 
-// noticeWallStep makes due the leases that only the wall clock has overtaken,
-// which the order by monotonic time would hide behind others.
+// noticeWallStep brings forward the renewals and ends that only the wall clock
+// has come closer to, which the order by monotonic time would hide.
 func (w *Watchdog) noticeWallStep(now instant) {
 	lead := now.wall - now.monotonic
 	if (lead - w.wallLead).Abs() < time.Millisecond {
@@ -163,6 +163,9 @@ func (w *Watchdog) noticeWallStep(now instant) {
 	w.wallLead = lead
 	for _, l := range w.leases {
 		l.due = min(l.due, now.monotonic+l.left(now))
+		if l.renews {
+			l.due = min(l.due, now.monotonic+l.until.since(now)-l.ttl/2)
+		}
 	}
 	heap.Init(&w.leases)
 }

@@ -197,3 +197,17 @@ func TestWallStepEndsALeaseThatIsNotNextDue(t *testing.T) {
 		}
 	})
 }
+
+func TestShortSuspendBringsTheRenewalForward(t *testing.T) {
+	run(t, func(b *bench) {
+		const asleep = 50 * time.Minute
+		h := b.watch(Terms{TTL: time.Hour, Renew: true}, true)
+		b.mu.Lock()
+		b.noticeWallStep(instant{monotonic: 0, wall: asleep})
+		due := h.due
+		b.mu.Unlock()
+		if due > 0 {
+			b.t.Errorf("with under 10 minutes left, the renewal is due in %v", due)
+		}
+	})
+}
