@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"testing"
+	"time"
 
 	"github.com/gomodule/redigo/redis"
 	"go.uber.org/goleak"
@@ -16,7 +17,8 @@ import (
 	"github.com/quorumlock/quorumlock/quorum"
 )
 
-var quiet = []quorum.Option{quorum.WithLogger(slog.New(slog.DiscardHandler))}
+// The node timeout keeps a stall of a busy machine from being an outage.
+var quiet = []quorum.Option{quorum.WithLogger(slog.New(slog.DiscardHandler)), quorum.WithNodeTimeout(20 * time.Second)}
 
 // The test binary is its own worker, of either kind.
 var (

@@ -44,12 +44,8 @@ func RunProcesses[S any](ctx context.Context, load Load, processes int, command 
 	ready, start := make(chan struct{}, processes), make(chan struct{})
 	results := make([]Result, processes)
 	for index := range processes {
-		share := load
-		share.Name += ":" + strconv.Itoa(index)
-		share.Callers = (load.Callers + index) / processes
-		share.Rate *= float64(share.Callers) / float64(load.Callers)
 		group.Go(func() error {
-			return runWorker(running, command, job[S]{setup, share}, &results[index], func() {
+			return runWorker(running, command, job[S]{setup, load.share(index, processes)}, &results[index], func() {
 				ready <- struct{}{}
 				await(running, start)
 			})
@@ -73,12 +69,22 @@ func RunProcesses[S any](ctx context.Context, load Load, processes int, command 
 	return total, nil
 }
 
+// share is the part of the load that one process runs. The first is the smallest.
+func (l Load) share(index, processes int) Load {
+	callers := (l.Callers + index) / processes
+	l.Name += ":" + strconv.Itoa(index)
+	l.Callers, l.Rate = callers, l.Rate*float64(callers)/float64(l.Callers)
+	return l
+}
+
 func (l Load) checkProcesses(processes int) error {
 	switch {
 	case processes < 1 || processes > MaxProcesses:
 		return fmt.Errorf("a load has 1 to %d processes, not %d", MaxProcesses, processes)
 	case processes > l.Callers:
 		return fmt.Errorf("%d processes need at least as many callers, not %d", processes, l.Callers)
+	case l.Rate > 0 && l.share(0, processes).Rate*l.Duration.Seconds() < 1:
+		return fmt.Errorf("a rate of %v does not give each of %d processes a cycle in %v", l.Rate, processes, l.Duration)
 	case l.Contended:
 		return errors.New("a hand-over is timed on one clock, so a contended load runs in one process")
 	}

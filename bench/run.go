@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -71,7 +72,7 @@ func (r *run) now() time.Duration { return time.Since(r.start) }
 // pace hands out each cycle's due time, which no stall can move.
 func (r *run) pace(ctx context.Context) {
 	defer close(r.due)
-	total := int64(r.closes.Seconds() * r.load.Rate)
+	total := int64(math.Ceil(float64(r.closes) * r.load.Rate / float64(time.Second)))
 	for i := range total {
 		due := time.Duration(float64(i) / r.load.Rate * float64(time.Second))
 		sleepUntil(ctx, r.start.Add(due))
@@ -86,13 +87,17 @@ func (r *run) pace(ctx context.Context) {
 	}
 }
 
-func (r *run) next(ctx context.Context) (due time.Duration, ok bool) {
+// next starts a cycle for a caller that has been free since then. A closed loop
+// goes by that time and not by the clock, or a stall between two cycles could
+// swallow the window and show as neither latency nor error.
+func (r *run) next(ctx context.Context, free time.Duration) (due time.Duration, ok bool) {
 	if r.due != nil {
 		due, ok = <-r.due
 		return due, ok
 	}
 	due = r.now()
-	return due, due < r.closes && ctx.Err() == nil
+	interrupted := due < r.closes && ctx.Err() != nil
+	return due, free < r.closes && !interrupted
 }
 
 func (r *run) call(ctx context.Context, caller int, subject Subject) {
@@ -102,8 +107,9 @@ func (r *run) call(ctx context.Context, caller int, subject Subject) {
 	ctx, cancel := context.WithCancel(context.WithValue(ctx, roundTripsKey{}, &roundTrips))
 	defer cancel()
 	stem := r.load.Name + ":" + strconv.Itoa(caller) + ":"
+	var free time.Duration
 	for count := 0; ; count++ {
-		due, ok := r.next(ctx)
+		due, ok := r.next(ctx, free)
 		if !ok {
 			return
 		}
@@ -114,6 +120,7 @@ func (r *run) call(ctx context.Context, caller int, subject Subject) {
 		c := r.cycle(ctx, subject, name, due)
 		c.roundTrips = roundTrips.Swap(0)
 		r.record(caller, &c)
+		free = c.ended + r.load.Pause
 		if r.load.Pause > 0 {
 			sleepUntil(ctx, time.Now().Add(r.load.Pause))
 		}
@@ -169,13 +176,11 @@ func (r *run) record(caller int, c *cycle) {
 	if c.roundTrips == 1 {
 		result.OneRoundTrip++
 	}
-	if c.ended > r.closes {
-		return
-	}
-	if c.handOver > 0 {
+	// One that begins after the window is among fewer and fewer waiters.
+	if c.handOver > 0 && c.granted-c.handOver <= r.closes {
 		result.HandOver.record(c.handOver, nil)
 	}
-	if c.releaseErr == nil {
+	if c.releaseErr == nil && c.ended <= r.closes {
 		result.Cycles[caller]++
 	}
 }

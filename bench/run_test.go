@@ -155,6 +155,40 @@ func TestHandOverStarvationAndOverlap(t *testing.T) {
 	})
 }
 
+func TestAHandOverThatOutlastsTheWindowIsCounted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		delays := []time.Duration{ms, ms, 5 * time.Second}
+		result := run(t, bench.Load{Callers: 1, Duration: time.Second, Contended: true}, &fake{acquire: func(context.Context, string) error {
+			time.Sleep(delays[0])
+			delays = delays[1:]
+			return nil
+		}})
+		near(t, "the longest hand-over", result.HandOver.Percentile(100), 5*time.Second)
+	})
+}
+
+// A window this short, and its grace, pass between two cycles, as any can in a stall.
+func TestNoWindowOfAClosedLoopIsEmpty(t *testing.T) {
+	t.Parallel()
+	for _, warmup := range []time.Duration{0, ms} {
+		result := run(t, bench.Load{Callers: 8, Warmup: warmup, Duration: 1, Grace: 1}, &fake{})
+		if result.Acquire.Count() < 8 {
+			t.Errorf("after a warm-up of %v, 8 callers made %d cycles", warmup, result.Acquire.Count())
+		}
+	}
+}
+
+func TestALowRateFillsTheWindow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for _, rate := range []float64{1, 2, 7} {
+			result := run(t, bench.Load{Callers: 1, Warmup: 200 * ms, Duration: time.Second, Rate: rate}, &fake{})
+			if result.Throughput() != rate {
+				t.Errorf("%v cycles a second at a rate of %v", result.Throughput(), rate)
+			}
+		}
+	})
+}
+
 // A busy machine can only lengthen these latencies, and changes no count.
 func TestFixedRateChargesAStallToEveryCycleItDelays(t *testing.T) {
 	t.Parallel()

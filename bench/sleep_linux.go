@@ -14,7 +14,10 @@ func sleepUntil(ctx context.Context, t time.Time) {
 		sleep(ctx, coarse)
 	}
 	span := syscall.NsecToTimespec(int64(time.Until(t)))
-	for span.Nano() > 0 && ctx.Err() == nil && errors.Is(syscall.Nanosleep(&span, &span), syscall.EINTR) {
+	for span.Nano() > 0 && ctx.Err() == nil {
+		if err := syscall.Nanosleep(&span, &span); !errors.Is(err, syscall.EINTR) {
+			break
+		}
 	}
 	// A fake clock does not move in the kernel.
 	if left := time.Until(t); left > 0 {

@@ -189,8 +189,14 @@ func (s Suite) contend(ctx context.Context, p Point, nodes Nodes) (*Result, erro
 	// A client connects and subscribes in its first wait, which can outlast a warm-up.
 	first := load
 	first.Warmup, first.Duration = 0, load.Warmup+handOverHold
-	if _, err := Run(ctx, first, subjects...); err != nil {
+	connecting, err := Run(ctx, first, subjects...)
+	if err != nil {
 		return nil, err
 	}
-	return Run(ctx, load, subjects...)
+	result, err := Run(ctx, load, subjects...)
+	if err != nil {
+		return nil, err
+	}
+	result.Overlaps += connecting.Overlaps
+	return result, nil
 }

@@ -113,10 +113,14 @@ func TestInterruptedSuiteLeavesNothing(t *testing.T) {
 	c, nodes := startNodes(t, cluster.Config{Nodes: 3})
 	for _, last := range []string{"round trips", "acquire and release", "renewal", "hand-over"} {
 		ctx, cancel := context.WithCancel(t.Context())
+		point := bench.Point{Nodes: 3, Callers: 4, Processes: 1}
 		_, err := bench.Suite{
-			Nodes: nodes, Duration: 100 * ms, Points: []bench.Point{{Nodes: 3, Callers: 4, Processes: 1}},
-			Progress: func(_ int, step string) {
-				if step == last {
+			Nodes: nodes, Duration: 100 * ms, Points: []bench.Point{point, point},
+			Progress: func(index int, step string) {
+				switch {
+				case index > 0:
+					<-ctx.Done() // so that the suite cannot finish before a late timer
+				case step == last:
 					time.AfterFunc(10*ms, cancel)
 				}
 			},
