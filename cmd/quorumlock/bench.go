@@ -2,10 +2,13 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -41,7 +44,9 @@ combination.`,
 				if err != nil {
 					return err
 				}
-				return bench.WorkForSuite(cmd.Context(), cmd.InOrStdin(), cmd.OutOrStdout(), own)
+				// Ctrl-C reaches workers too. If one stopped before its parent had
+				// heard, that would pass for a failure, so the parent stops them.
+				return bench.WorkForSuite(context.WithoutCancel(cmd.Context()), cmd.InOrStdin(), cmd.OutOrStdout(), own)
 			}
 			return runBench(cmd, &flags)
 		},
@@ -55,6 +60,10 @@ func runBench(cmd *cobra.Command, flags *benchFlags) error {
 	if err != nil {
 		return err
 	}
+	// Progress to a pipe that was closed must not end the process before it cleans up.
+	brokenPipe := make(chan os.Signal, 1)
+	signal.Notify(brokenPipe, syscall.SIGPIPE)
+	defer signal.Stop(brokenPipe)
 	suite.Progress = func(point int, step string) {
 		fmt.Fprintf(cmd.ErrOrStderr(), "[%d/%d] %v: %s\n", point+1, len(suite.Points), suite.Points[point], step)
 	}

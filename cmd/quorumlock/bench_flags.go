@@ -52,6 +52,9 @@ func (f *benchFlags) check(cmd *cobra.Command) error {
 	if sources := given("nodes", "redis-server", "embedded"); len(sources) > 1 {
 		return configErrorf("--%s and --%s each choose the nodes; give one", sources[0], sources[1])
 	}
+	if f.redisServer == "" && cmd.Flags().Changed("redis-server") {
+		return configErrorf("--redis-server is empty; give the server's path")
+	}
 	if lists := given("cluster-size", "callers", "processes", "delay"); f.sweep && len(lists) > 0 {
 		return configErrorf("--sweep chooses --%s itself; give one of them", lists[0])
 	}

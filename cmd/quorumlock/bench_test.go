@@ -50,6 +50,8 @@ func TestBenchRefusesBadFlagsAtOnce(t *testing.T) {
 		"--delay 1ms":                   "local nodes",
 		"--duration 0s":                 "duration",
 		"--rate -5":                     "rate",
+		"--rate 2 --processes 4":        "each of 4 processes",
+		"--redis-server=":               "empty",
 	} {
 		m.expect(exitConfig, append([]string{"bench"}, strings.Fields(line)...)...).says(want).neverSaid("[1/")
 	}
