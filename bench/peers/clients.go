@@ -15,8 +15,9 @@ import (
 	"github.com/redis/rueidis"
 )
 
-// socketTimeout bounds the waits of clients that ignore a context.
-const socketTimeout = 3 * time.Second
+// socketTimeout bounds the waits of clients that ignore a context. It is long
+// enough that a stall of the machine does not count against a peer.
+const socketTimeout = 10 * time.Second
 
 func init() { logging.Disable() }
 

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -18,11 +20,18 @@ import (
 	"github.com/quorumlock/quorumlock/bench"
 )
 
-const etcdStartLimit = 30 * time.Second
+const (
+	etcdStartLimit = time.Minute
 
-// etcdCluster is real members at their defaults, so each write is synced to a
-// disk under the temporary directory. It runs only while it is measured, since
-// even idle members use the processor.
+	// These ports lie above those of the Redis servers and below the ephemeral
+	// range, from which any socket could take one before its member listens.
+	firstEtcdPort, etcdPortCount = 30000, 2768
+)
+
+// etcdCluster is real members, which sync each write to a disk under the
+// temporary directory. They are at their defaults but for a longer election
+// timeout, so that a stall does not depose the leader and fail its requests. It
+// runs only while it is measured, since even idle members use the processor.
 type etcdCluster struct {
 	dir     string
 	members []*exec.Cmd
@@ -30,9 +39,14 @@ type etcdCluster struct {
 }
 
 func startEtcd(ctx context.Context, binary string) (_ *etcdCluster, err error) {
-	urls, err := freeURLs(2 * nodeCount)
-	if err != nil {
-		return nil, err
+	var urls []string
+	for range 2 * nodeCount {
+		address, reservation, err := reservePort()
+		if err != nil {
+			return nil, err
+		}
+		defer reservation.Close()
+		urls = append(urls, "http://"+address)
 	}
 	clientURLs, peerURLs := urls[:nodeCount], urls[nodeCount:]
 	c := &etcdCluster{}
@@ -45,7 +59,7 @@ func startEtcd(ctx context.Context, binary string) (_ *etcdCluster, err error) {
 	}
 	for i := range nodeCount {
 		name := fmt.Sprintf("m%d", i)
-		member := exec.Command(binary, "--name", name, "--data-dir", filepath.Join(c.dir, name),
+		member := exec.Command(binary, "--name", name, "--data-dir", filepath.Join(c.dir, name), "--election-timeout", "5000",
 			"--listen-client-urls", clientURLs[i], "--advertise-client-urls", clientURLs[i],
 			"--listen-peer-urls", peerURLs[i], "--initial-advertise-peer-urls", peerURLs[i],
 			"--initial-cluster", strings.Join(initial, ","), "--initial-cluster-token", filepath.Base(c.dir))
@@ -60,16 +74,22 @@ func startEtcd(ctx context.Context, binary string) (_ *etcdCluster, err error) {
 	return c, nil
 }
 
-func freeURLs(count int) (urls []string, err error) {
-	for range count {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			return nil, err
+// reservePort finds a free TCP port, and holds the UDP port of the same number
+// to keep other callers, in any process, off it.
+func reservePort() (address string, reservation io.Closer, err error) {
+	for _, offset := range rand.Perm(etcdPortCount) {
+		address = fmt.Sprint("127.0.0.1:", firstEtcdPort+offset)
+		if reservation, err = net.ListenPacket("udp", address); err != nil {
+			continue
 		}
-		defer listener.Close()
-		urls = append(urls, "http://"+listener.Addr().String())
+		var listener net.Listener
+		if listener, err = net.Listen("tcp", address); err == nil {
+			listener.Close()
+			return address, reservation, nil
+		}
+		reservation.Close()
 	}
-	return urls, nil
+	return "", nil, fmt.Errorf("no port is free for etcd: %w", err)
 }
 
 func findLeader(ctx context.Context, urls []string) (leader string, err error) {

@@ -73,6 +73,8 @@ func parseOptions(args []string, stderr io.Writer) (*options, error) {
 		return nil, fmt.Errorf("unexpected argument %q; choose cases with -cases", flags.Arg(0))
 	case o.rounds < 1 || o.duration <= 0:
 		return nil, errors.New("-rounds and -duration must be positive")
+	case o.redisServer == "":
+		return nil, errors.New("-redis-server is empty; give the server's path")
 	}
 	return &o, nil
 }

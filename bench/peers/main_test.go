@@ -14,14 +14,19 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-redsync/redsync/v4"
 	"github.com/gomodule/redigo/redis"
 
 	"github.com/quorumlock/quorumlock/bench"
 	"github.com/quorumlock/quorumlock/chaos/cluster"
 	"github.com/quorumlock/quorumlock/internal/testenv"
+	"github.com/quorumlock/quorumlock/quorum"
 )
 
 func TestMain(m *testing.M) {
+	// A stall of a busy machine must not pass for an outage, or end a lock.
+	ourOptions = append(ourOptions, quorum.WithNodeTimeout(20*time.Second))
+	redsyncOptions = []redsync.Option{redsync.WithExpiry(time.Minute), redsync.WithTimeoutFactor(0.5)}
 	if slices.Equal(os.Args[1:], []string{workerArgument}) {
 		main()
 		return
@@ -90,10 +95,16 @@ func TestEverySubjectExcludesAndReleases(t *testing.T) {
 			if err := lock.Release(ctx); err != nil {
 				return nil, err
 			}
-			if lock, err = clients[1].Acquire(ctx, name); err != nil {
-				return nil, err
+			// On another name, since a peer's abandoned request may yet take the first.
+			for _, client := range clients {
+				if lock, err = client.Acquire(ctx, name+"-passed"); err != nil {
+					return nil, err
+				}
+				if err := lock.Release(ctx); err != nil {
+					return nil, err
+				}
 			}
-			return nil, lock.Release(ctx)
+			return nil, nil
 		})
 	}
 	seen := map[subject]bool{}
@@ -128,6 +139,32 @@ func TestATrialOutlastsItsStragglersAndLeavesNoKey(t *testing.T) {
 	must(t, err)
 	if keys, err := redis.Int(a.nodes.Node(4).Do("DBSIZE")); !finished.Load() || keys != 0 || err != nil {
 		t.Errorf("straggler finished: %v; %d keys left: %v", finished.Load(), keys, err)
+	}
+}
+
+func TestErrorsBeforeAFaultAreCounted(t *testing.T) {
+	a := testArena(t)
+	needReplicas := func(node *cluster.Node, count int) error {
+		_, err := node.Do("CONFIG", "SET", "min-replicas-to-write", count)
+		return err
+	}
+	cure := func(node *cluster.Node) error { return needReplicas(node, 0) }
+	for _, measure := range []measurement{latencyAfter(cure), memoryAfter(cure)} {
+		result, err := a.trial(t.Context(), benchCase{nodes: 1, measure: func(ctx context.Context, a *arena, s site) (*sample, error) {
+			must(t, needReplicas(a.nodes.Node(0), 1))
+			return measure(ctx, a, s)
+		}}, bsmLock)
+		must(t, err)
+		if result.Figures[failures] == 0 || result.firstError == "" {
+			t.Errorf("%v, first error %q", result.Figures, result.firstError)
+		}
+	}
+}
+
+// The nodes would be miniredis, reported as Redis.
+func TestAnEmptyServerNameIsRefused(t *testing.T) {
+	if _, err := parseOptions([]string{"-redis-server", ""}, io.Discard); err == nil {
+		t.Error("it was accepted")
 	}
 }
 

@@ -63,12 +63,13 @@ func run(ctx context.Context, load bench.Load, subjects ...bench.Subject) (*samp
 
 // runCosted is run, with the processor time of a cycle.
 func (a *arena) runCosted(ctx context.Context, s site, load bench.Load, clients int) (*sample, error) {
-	return withClients(s, clients, load.Callers, func(subjects ...bench.Subject) (*sample, error) {
+	return withClients(s, clients, load.Callers, func(subjects ...bench.Subject) (_ *sample, err error) {
+		connecting := &sample{}
 		if load.Contended && s.Subject == ours {
 			// As a peer's pool is filled: ours connects and subscribes in its first wait.
 			first := load
 			first.Warmup, first.Duration = 0, a.duration/3
-			if _, err := bench.Run(ctx, first, subjects...); err != nil {
+			if connecting, err = run(ctx, first, subjects...); err != nil {
 				return nil, err
 			}
 		}
@@ -86,6 +87,7 @@ func (a *arena) runCosted(ctx context.Context, s site, load bench.Load, clients 
 		if err := errors.Join(err, meter.Wait()); err != nil {
 			return nil, err
 		}
+		result.addFaults(connecting)
 		if cycles := result.Figures[throughput]; cycles > 0 {
 			result.Figures[clientCPU] = client / cycles * 1e6
 			if s.Subject != etcdMutex {
@@ -186,7 +188,10 @@ func latencyAfter(f fault) measurement {
 			if err != nil {
 				return nil, err
 			}
-			result.Figures[healthyP50] = healthy.Figures[p50]
+			result.addFaults(healthy)
+			if latency, ok := healthy.Figures[p50]; ok {
+				result.Figures[healthyP50] = latency
+			}
 			return result, a.nodes.Heal()
 		})
 	}
@@ -199,21 +204,23 @@ func memoryAfter(f fault) measurement {
 		return withClients(s, 1, callers, func(subjects ...bench.Subject) (*sample, error) {
 			load := a.load(s, callers)
 			load.Warmup, load.Duration = 0, 2*a.duration
-			if _, err := run(ctx, load, subjects...); err != nil {
+			before, err := run(ctx, load, subjects...)
+			if err != nil {
 				return nil, err
 			}
+			total := &sample{Figures: figures{}}
+			total.addFaults(before)
 			healthy := liveBytes()
 			if err := f.strike(a); err != nil {
 				return nil, err
 			}
-			total := &sample{Figures: figures{}}
 			for range spells {
 				spell, err := run(ctx, load, subjects...)
 				if err != nil {
 					return nil, err
 				}
 				total.Figures[throughput] += spell.Figures[throughput] / spells
-				total.Figures[failures] += spell.Figures[failures]
+				total.addFaults(spell)
 				total.GrowthKB = append(total.GrowthKB, (liveBytes()-healthy)/1e3)
 			}
 			total.Figures[peakGrowth], total.Figures[lastGrowth] = slices.Max(total.GrowthKB), total.GrowthKB[spells-1]

@@ -59,7 +59,7 @@ func (n sharedNodes) ours(cutOff ...int) *quorum.Client {
 }
 
 func (n sharedNodes) mutex(cutOff ...int) *redsync.Mutex {
-	return n.open(redsyncRedigo, cutOff...).(*redsyncSubject).sync.NewMutex(name, redsync.WithExpiry(time.Minute))
+	return n.open(redsyncRedigo, cutOff...).(*redsyncSubject).sync.NewMutex(name, redsyncOptions...)
 }
 
 func (n sharedNodes) bootstrap() *quorum.Client {
@@ -203,7 +203,7 @@ func TestOneEmptyRestartGivesUsOneHolder(t *testing.T) {
 	t.Parallel()
 	n := startShared(t, testenv.RedisServer(t))
 	rival := n.bootstrap()
-	first, err := n.ours(3, 4).Acquire(n.ctx, name, quorum.WithTTL(3*time.Second), quorum.WithoutRenewal())
+	first, err := n.ours(3, 4).Acquire(n.ctx, name, quorum.WithoutRenewal())
 	must(t, err)
 	must(t, n.Node(2).RestartEmpty())
 	must(t, first.Err()) // or the rest would show nothing

@@ -19,14 +19,17 @@ import (
 
 var errNotUnlocked = errors.New("no majority unlocked")
 
+// redsyncOptions is empty in a measurement, and lengthens timeouts in tests.
+var redsyncOptions []redsync.Option
+
 type redsyncSubject struct {
 	sync    *redsync.Redsync
-	option  redsync.Option
+	options []redsync.Option
 	closers []func() error
 }
 
 func openRedsync(s site) (bench.Subject, error) {
-	r := &redsyncSubject{option: redsync.WithFailFast(s.Subject.isFailFast())}
+	r := &redsyncSubject{options: append([]redsync.Option{redsync.WithFailFast(s.Subject.isFailFast())}, redsyncOptions...)}
 	var pools []redsyncredis.Pool
 	for _, address := range s.Addresses {
 		pool, err := r.connect(s, address)
@@ -68,7 +71,7 @@ func (r *redsyncSubject) connect(s site, address string) (redsyncredis.Pool, err
 }
 
 func (r *redsyncSubject) Acquire(ctx context.Context, name string) (bench.Lock, error) {
-	mutex := r.sync.NewMutex(name, r.option)
+	mutex := r.sync.NewMutex(name, r.options...)
 	return redsyncLock{mutex}, mutex.LockContext(ctx)
 }
 

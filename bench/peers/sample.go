@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"math"
@@ -78,6 +79,13 @@ func sampleOf(r *bench.Result) (*sample, error) {
 	}
 	encoded, err := json.Marshal(r)
 	return &sample{Figures: f, Result: encoded, firstError: r.FirstError()}, err
+}
+
+// addFaults counts what went wrong in an earlier run of the same trial.
+func (s *sample) addFaults(earlier *sample) {
+	s.Figures[failures] += earlier.Figures[failures]
+	s.Figures[overlaps] += earlier.Figures[overlaps]
+	s.firstError = cmp.Or(earlier.firstError, s.firstError)
 }
 
 func (s *sample) brief(columns []figure) string {

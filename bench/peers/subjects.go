@@ -48,8 +48,11 @@ type site struct {
 	dial            func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
+// ourOptions leaves every setting that bears on a measurement at its default.
+var ourOptions = []quorum.Option{quorum.WithLogger(slog.New(slog.DiscardHandler))}
+
 func (s site) nodes() bench.Nodes {
-	return bench.Nodes{Addresses: s.Addresses, Prefix: s.Prefix, Dial: s.dial}
+	return bench.Nodes{Addresses: s.Addresses, Prefix: s.Prefix, Dial: s.dial, Options: ourOptions}
 }
 
 // poolSize leaves room for the requests that fail-fast leaves behind.
@@ -85,7 +88,7 @@ func openSite(s site) (bench.Subject, error) {
 }
 
 func openOurs(s site) (bench.Subject, error) {
-	options := []quorum.Option{quorum.WithLogger(slog.New(slog.DiscardHandler))}
+	var options []quorum.Option
 	if s.CountRoundTrips {
 		options = append(options, bench.CountRoundTrips())
 	}
