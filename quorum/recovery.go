@@ -9,6 +9,9 @@ import (
 	"github.com/quorumlock/quorumlock/script"
 )
 
+// neverSeed is the blindTTL of a recovery that must not start a deployment afresh.
+const neverSeed time.Duration = -1
+
 // recoverNodes takes the nodes as far towards being admitted as it can. Every
 // step is conditional on the node's side, so any number of clients may run it
 // at once and stop anywhere. A seed waits out a lease of blindTTL.
@@ -34,7 +37,7 @@ func (c *Client) planRecovery(ctx context.Context, v *view, blindTTL time.Durati
 	if steps := v.FinishSeed(); len(steps) > 0 {
 		return steps
 	}
-	if v.Count(roster.Recovering) == 0 || !v.CanRestore() && !v.CanSeed() {
+	if v.Count(roster.Recovering) == 0 || !v.CanRestore() && (!v.CanSeed() || blindTTL == neverSeed) {
 		return nil
 	}
 	if steps := v.Marks(); len(steps) > 0 {

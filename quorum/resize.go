@@ -8,11 +8,16 @@ import (
 
 	"github.com/quorumlock/quorumlock/quorum/internal/roster"
 	"github.com/quorumlock/quorumlock/quorum/internal/tally"
+	"github.com/quorumlock/quorumlock/script"
 )
 
 const opResize = "resize"
 
-var errResizeCutShort = &Error{Op: opResize, Err: fmt.Errorf("%w: some nodes did not answer, or changed meanwhile; try again", ErrNoQuorum)}
+var (
+	errResizeCutShort = &Error{Op: opResize, Err: fmt.Errorf("%w: some nodes did not answer, or changed meanwhile; try again", ErrNoQuorum)}
+	errResizeSpent    = configError(opResize, "", "the old nodes were retired in favour of this list before, and its nodes have "+
+		"restarted or moved on since; reset it only if neither it nor a later list is in use")
+)
 
 // Resize moves the deployment from this client's nodes to another list, which
 // may share nodes with it. Every new node must be reachable, and a majority of
@@ -32,7 +37,7 @@ func (c *Client) Resize(ctx context.Context, addresses []string) error {
 	}
 	next := c.sibling(endpoints)
 	defer next.Close()
-	target := next.probe(ctx, everyNode)
+	target := next.probeMarked(ctx)
 	if obstacle := target.unusable(opResize); obstacle != nil {
 		return c.gaveUp(ctx, opResize, "", obstacle)
 	}
@@ -44,38 +49,47 @@ func (c *Client) Resize(ctx context.Context, addresses []string) error {
 	begun := slices.ContainsFunc(target.Nodes, func(m roster.Member) bool {
 		return roster.SeedOf(m).Resized && m.Report.Members == members
 	})
-	old := c.probe(ctx, everyNode)
+	old := c.probeMarked(ctx)
 	// Unless an old node shows it too, the target came from some other resize.
 	begun = begun && slices.ContainsFunc(old.Nodes, func(m roster.Member) bool {
 		return reachable(m) && (m.Report.Retired == members || m.Report.Members == members)
 	})
 	if !begun {
-		if obstacle := c.handOver(ctx, old, next, members); obstacle != nil {
+		if obstacle := c.handOver(ctx, next, old, target, members); obstacle != nil {
 			return c.gaveUp(ctx, opResize, "", obstacle)
 		}
 	}
-	next.recoverNodes(ctx, c.blindTTL())
-	if after := next.view(); after.Conflict != nil || after.Count(roster.Serving, roster.Cooling) < len(ids) {
+	// Blank nodes may be what a later resize left behind.
+	next.recoverNodes(ctx, neverSeed)
+	switch after := next.view(); {
+	case after.CanSeed():
+		return errResizeSpent
+	case after.Conflict != nil || after.Count(roster.Serving, roster.Cooling) < len(ids):
 		return c.gaveUp(ctx, opResize, "", after.lacking(opResize))
-	}
-	dismissals := c.probe(ctx, connectedNodes).Dismissals(members)
-	reports := c.sweep(ctx, dismissals, everyNode)
-	for node := range dismissals {
-		if reports[node] == nil {
-			return c.gaveUp(ctx, opResize, "", errResizeCutShort)
-		}
 	}
 	return nil
 }
 
+// probeMarked probes the nodes once the lost ones have a gen. Without one, a late
+// step could not tell this loss from the next.
+func (c *Client) probeMarked(ctx context.Context) *view {
+	v := c.probe(ctx, everyNode)
+	marks := v.Each(func(m roster.Member) bool { return reachable(m) && m.Report.Lost }, script.Mark)
+	if len(marks) == 0 {
+		return v
+	}
+	c.sweep(ctx, marks, everyNode)
+	return c.probe(ctx, everyNode)
+}
+
 // handOver retires this client's nodes and seeds the first of the next set.
-func (c *Client) handOver(ctx context.Context, old *view, next *Client, members string) *Error {
-	target := next.view()
+func (c *Client) handOver(ctx context.Context, next *Client, old, target *view, members string) *Error {
 	if obstacle := checkResize(old, target, members); obstacle != nil {
 		return obstacle
 	}
 	unclaimed := func(m roster.Member) bool { return m.Report.Retired == "" }
-	seed, ok := roster.Inheritance(old.View, c.sweep(ctx, old.Retirements(members, unclaimed), everyNode), members)
+	answers := c.sweep(ctx, old.Retirements(members, unclaimed), everyNode)
+	seed, ok := roster.Inheritance(old.View, answers, members)
 	if !ok {
 		return errResizeCutShort
 	}
@@ -87,6 +101,12 @@ func (c *Client) handOver(ctx context.Context, old *view, next *Client, members 
 		}
 		seed.IDs[m.Report.Gen] = m.ListedID()
 	}
+	// The pledge comes first, so that no new set serves without the old one showing it.
+	donors := old.Only(answers)
+	pledged := donors.Only(c.sweep(ctx, donors.Pledges(members, seed), everyNode))
+	if !donors.Pledged(members, pledged) || pledged.Spent(members, retired) {
+		return errResizeCutShort
+	}
 	next.sweep(ctx, seed.Begin(retired, members), everyNode)
 	return nil
 }
@@ -96,24 +116,28 @@ func checkResize(old, target *view, members string) *Error {
 	if old.Members == members {
 		return configError(opResize, "", "the deployment has these members already")
 	}
-	quorum, live, sources := tally.Majority(len(old.Nodes)), old.Count(roster.Serving, roster.Cooling), 0
+	sources := 0
 	for _, m := range old.Nodes {
-		if m.Admitted() || m.Bequeaths(members) {
+		if (m.Admitted() || m.Bequeaths(members)) && m.Report.Members == old.Members {
 			sources++
 		}
 	}
-	if old.Conflict != nil || sources < quorum {
+	if old.Conflict != nil || sources < tally.Majority(len(old.Nodes)) {
 		return old.obstacle(opResize, "")
 	}
+	if old.Spent(members, target.View) {
+		return errResizeSpent
+	}
 	for _, m := range target.Nodes {
-		ours := slices.ContainsFunc(old.Nodes, func(o roster.Member) bool { return reachable(o) && roster.SameLife(o.Report.Gen, m.Report.Gen) })
-		if m.Admitted() && !ours {
+		same := func(o roster.Member) bool { return reachable(o) && roster.SameLife(o.Report.Gen, m.Report.Gen) }
+		if m.Admitted() && !slices.ContainsFunc(old.Nodes, same) {
 			return configError(opResize, "", "%s already belongs to the member set %s; use a blank server", m.Address, m.Report.Members)
 		}
-		// An unfinished resize may have started the new set all the same.
-		if live < quorum && !slices.Contains([]string{"", members, old.Members}, m.Report.Retired) {
-			return configError(opResize, "", "%s was retired in favour of the nodes %s; resize from those, or flush it if that was before this resize began",
-				m.Address, m.Report.Retired)
+		// Old clients follow a set of their own size, and would restore their server under that id too.
+		for _, o := range old.Nodes {
+			if len(old.Nodes) == len(target.Nodes) && cmp.Or(o.ID, o.ListedID()) == m.ListedID() && o.Address != m.Address && !same(o) {
+				return configError(opResize, "", "%s has the id of %s; give it another id", m.Address, o.Address)
+			}
 		}
 	}
 	return nil

@@ -2,6 +2,7 @@ package script
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/gomodule/redigo/redis"
@@ -64,6 +65,12 @@ func Retire(gen, successor string) NodeStep {
 	return NodeStep{[]any{"retire", uuid.NewString(), gen, successor}}
 }
 
+// Pledge has a retired node with this gen note the gens of the nodes that start
+// from its state, unless it has noted some already.
+func Pledge(gen string, heirs []string) NodeStep {
+	return NodeStep{[]any{"pledge", gen, strings.Join(heirs, " ")}}
+}
+
 // Reset makes a node unadmitted and forgets all but its counters.
 func Reset() NodeStep { return NodeStep{[]any{"reset", uuid.NewString()}} }
 
@@ -92,6 +99,7 @@ type Report struct {
 	Members  string `redis:"members"`
 	Seed     string `redis:"seed"`
 	Retired  string `redis:"retired"` // the successor's members
+	Heirs    string `redis:"heirs"`   // the gens of its Pledge, with spaces between
 
 	Floor    int64            `redis:"floor"`
 	Counters map[string]int64 `redis:"-"`

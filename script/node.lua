@@ -9,8 +9,9 @@
 --   raise floor            no counter of an admitted node is below floor
 --   unblind gen            end a blind wait
 --   retire random gen members
---                          a node with this gen, which is empty if it is lost, leaves its
---                          member set for good, in favour of these members; with counters
+--                          a node with this gen leaves its member set for good, in favour
+--                          of these members; with counters
+--   pledge gen heirs       a retired node notes the gens of the first nodes that its state goes to
 --   reset random           forget everything but the counters
 -- Reply  {{name, value, ...}, {counter, value, ...}}; the names are those of Report.
 
@@ -42,7 +43,7 @@ local run, repl = field(server, 'run_id'), field(replication, 'master_replid')
 local replica = field(replication, 'role') == 'slave'
 
 local NAMES = {'format', 'run', 'repl', 'gen', 'admitted', 'retired', 'id', 'members', 'floor', 'cool', 'horizon',
-  'span', 'blind', 'seed', 'relapsed', 'mishaps'}
+  'span', 'blind', 'seed', 'relapsed', 'mishaps', 'heirs'}
 
 -- Evictions and SWAPDBs change a running server's data and leave the meta be.
 local stats = info('commandstats')
@@ -90,7 +91,7 @@ function steps.admit(gen, id, members, floor, wait, blind, seed)
   raise_horizon(now, wait, meta.horizon, meta.span)
   call('HSET', META, 'admitted', 1, 'id', id, 'members', members, 'seed', seed, 'blind', blind,
     'floor', call('HGET', META, 'floor') or 0, 'cool', math.max(tonumber(meta.cool) or 0, wait > 0 and now + wait or 0))
-  call('HDEL', META, 'retired')
+  call('HDEL', META, 'retired', 'heirs')
 end
 
 function steps.raise(floor)
@@ -102,14 +103,20 @@ function steps.unblind(gen)
 end
 
 function steps.retire(random, gen, members)
-  if gen ~= (meta.lost and '' or meta.gen) then return end
-  if meta.lost then unadmit(random) end
+  if meta.lost or gen ~= meta.gen then return end
+  -- What it kept for one successor is stale for any other.
+  if meta.retired then unadmit(random) end
   call('HSET', META, 'retired', members, 'gen', new_gen(random))
+  call('HDEL', META, 'heirs')
+end
+
+function steps.pledge(gen, heirs)
+  if gen == meta.gen and meta.retired and not meta.heirs then call('HSET', META, 'heirs', heirs) end
 end
 
 function steps.reset(random)
   unadmit(random)
-  call('HDEL', META, 'retired', 'cool', 'horizon', 'span')
+  call('HDEL', META, 'retired', 'heirs', 'cool', 'horizon', 'span')
 end
 
 local writable = not replica and (not meta.format or meta.format == FORMAT)
@@ -167,6 +174,7 @@ return {{
   'members', member and meta.members or '',
   'seed', member and meta.seed or '',
   'retired', meta.retired or '',
+  'heirs', meta.heirs or '',
   'floor', meta.floor or 0,
   'cooldown', cooldown,
   'blind', cooldown > 0 and meta.blind == '1' and 1 or 0,

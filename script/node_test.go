@@ -22,6 +22,7 @@ func TestLostNodeRefusesEveryStepButMark(t *testing.T) {
 	onBlankNodes(t, func(t *testing.T, n *node) {
 		for _, step := range []script.NodeStep{
 			script.Probe(), script.Read(), script.Fence(), script.Raise(5), script.Unblind(""), script.Admit(script.Admission{ID: "a"}),
+			script.Retire("", `["b"]`), script.Pledge("", []string{"heir"}),
 		} {
 			report := n.report(step)
 			equal(t, "lost", report.Lost && !report.Admitted, true)
@@ -124,6 +125,19 @@ func TestRetiredNodeJoinsOnlyItsSuccessor(t *testing.T) {
 		equal(t, "members", n.report(script.Admit(script.Admission{Gen: report.Gen, ID: "b", Members: `["b"]`})).Members, `["b"]`)
 		n.expect(script.OK, ours.Release())
 		equal(t, "next vote", n.take(rival), vote+1)
+	})
+}
+
+func TestFirstPledgeOfARetirementStands(t *testing.T) {
+	onServingNodes(t, func(t *testing.T, n *node) {
+		equal(t, "heirs before it retires", n.report(script.Pledge(n.gen, []string{"early"})).Heirs, "")
+		gen := n.report(script.Retire(n.gen, `["b"]`)).Gen
+		equal(t, "heirs with an earlier gen", n.report(script.Pledge(n.gen, []string{"late"})).Heirs, "")
+		n.report(script.Pledge(gen, []string{"x", "y"}))
+		equal(t, "heirs after a second pledge", n.report(script.Pledge(gen, []string{"z"})).Heirs, "x y")
+
+		report := n.report(script.Retire(gen, `["c"]`))
+		equal(t, "state for another successor", report.Admitted || report.Heirs != "", false)
 	})
 }
 

@@ -130,7 +130,7 @@ func (p *process) dieAfter(steps int) (died func() bool) {
 	return func() bool { return sent.Load() > int64(steps) }
 }
 
-var nodeStep = regexp.MustCompile(metaKey + `\r\n\$\d+\r\n(probe|read|mark|fence|admit|raise|unblind|retire|reset)\r\n`)
+var nodeStep = regexp.MustCompile(metaKey + `\r\n\$\d+\r\n(probe|read|mark|fence|admit|raise|unblind|retire|pledge|reset)\r\n`)
 
 // wire is one connection of a process.
 type wire struct {

@@ -90,7 +90,7 @@ func interruptResize(t *testing.T, m move, kind cluster.Config, steps int, meanw
 
 func TestInterruptedResizeIsRunAgain(t *testing.T) {
 	onRealServers(t, func(t *testing.T, kind cluster.Config) {
-		if !interruptResize(t, grow, kind, 9, func(*site) {}) {
+		if !interruptResize(t, grow, kind, 14, func(*site) {}) {
 			t.Error("the resize was not interrupted")
 		}
 	})
@@ -103,7 +103,7 @@ func TestResizeIsInterruptedAtAnyStep(t *testing.T) {
 				return interruptResize(t, m, memory, steps, func(s *site) {
 					// Once the resize has reached the new nodes, their clients may start.
 					list := s.members
-					if steps >= m.from+len(m.to) {
+					if marks := slices.Max(m.to) + 1 - m.from; steps >= marks+m.from+len(m.to) {
 						list = s.list(m.to...)
 					}
 					p := s.clientOf(list)
@@ -121,8 +121,8 @@ func TestInterruptedResizeSurvivesARestart(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			inMemory(t, func(t *testing.T, kind cluster.Config) {
-				const retireSixAndAdmitOne = 7
-				interruptResize(t, disjoint, kind, retireSixAndAdmitOne, func(s *site) {
+				const untilOneIsAdmitted = 13 // after three marks, six retirements and three pledges
+				interruptResize(t, disjoint, kind, untilOneIsAdmitted, func(s *site) {
 					waiting := slices.DeleteFunc([]int{3, 4, 5}, func(node int) bool { return s.do(node, "HEXISTS", metaKey, "admitted") == int64(1) })
 					if len(waiting) != 2 {
 						t.Fatalf("the nodes %v wait to be admitted, want two", waiting)
@@ -225,32 +225,11 @@ func TestResizeThatItsTwinOvertookLeavesTheNewNodesAlone(t *testing.T) {
 	})
 }
 
-func TestResizeRepeatedAfterALaterOneIsRefused(t *testing.T) {
-	const retireFourAndAdmitOne = 5
-	for name, firstResize := range map[string]int{"finished": 1000, "interrupted": retireFourAndAdmitOne} {
-		t.Run(name, func(t *testing.T) {
-			inMemory(t, func(t *testing.T, kind cluster.Config) {
-				s := serving(t, kind, 3, 2)
-				first := s.client()
-				first.dieAfter(firstResize)
-				finished := first.Resize(bounded(t), s.list(3)) == nil
-				must(t, s.clientOf(s.list(3)).Resize(bounded(t), s.list(4)))
-				wantError(t, s.client().Resize(bounded(t), s.list(3)), quorum.ErrConfig, "retired in favour of")
-				if finished {
-					s.restart(3)
-					wantError(t, s.client().Resize(bounded(t), s.list(3)), quorum.ErrConfig, "retired in favour of")
-				}
-				s.clientOf(s.list(4)).cycle()
-			})
-		})
-	}
-}
-
 func TestResizeThatRetiredAMinorityCanChangeItsTarget(t *testing.T) {
 	inMemory(t, func(t *testing.T, kind cluster.Config) {
 		s := serving(t, kind, 3, 2)
 		first := s.client()
-		first.dieAfter(1)
+		first.dieAfter(2) // Mark the new node, retire an old one.
 		wantError(t, first.Resize(bounded(t), s.list(3)), quorum.ErrNoQuorum)
 		must(t, s.client().Resize(bounded(t), s.list(4)))
 		s.clientOf(s.list(4)).cycle()

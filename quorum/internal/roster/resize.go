@@ -1,6 +1,10 @@
 package roster
 
 import (
+	"maps"
+	"slices"
+	"strings"
+
 	"github.com/quorumlock/quorumlock/quorum/internal/tally"
 	"github.com/quorumlock/quorumlock/script"
 )
@@ -8,7 +12,7 @@ import (
 // RetiredFor reports whether the node has left its member set in favour of
 // successor, and has not joined that since.
 func (m Member) RetiredFor(successor string) bool {
-	return m.Report != nil && m.Report.Retired == successor
+	return m.Report != nil && !m.Report.Lost && m.Report.Retired == successor
 }
 
 // Bequeaths reports whether the node was retired for successor as a member, and
@@ -49,14 +53,42 @@ func Inheritance(old *View, answers []*script.Report, successor string) (Seed, b
 	return seed, len(IDs(old.Members)) == len(old.Nodes) && len(heard) >= tally.Majority(len(old.Nodes))
 }
 
-// Dismissals end the membership of the nodes that successor has started from.
-// Their state grows stale, and must not start it a second time.
-func (v *View) Dismissals(successor string) Steps {
+// Pledges bind the state of the retired nodes to the nodes of a seed.
+func (v *View) Pledges(successor string, seed Seed) Steps {
 	steps := Steps{}
 	for i, m := range v.Nodes {
 		if m.Bequeaths(successor) {
-			steps[i] = script.Disown(m.Report.Gen)
+			steps[i] = script.Pledge(m.Report.Gen, slices.Sorted(maps.Keys(seed.IDs)))
 		}
 	}
 	return steps
+}
+
+// Pledged reports whether a majority answered the Pledges of v with their gens unchanged.
+func (v *View) Pledged(successor string, answers *View) bool {
+	same := 0
+	for i, m := range answers.Nodes {
+		if m.Bequeaths(successor) && m.Report.Gen == v.Nodes[i].Report.Gen {
+			same++
+		}
+	}
+	return same >= tally.Majority(len(v.Nodes))
+}
+
+// Spent reports whether successor may have served since it was pledged the state
+// of these nodes, which is then stale. It has not if so many of the heirs still
+// wait to be admitted that the rest are no quorum.
+func (v *View) Spent(successor string, target *View) bool {
+	return slices.ContainsFunc(v.Nodes, func(old Member) bool {
+		if !old.Bequeaths(successor) || old.Report.Heirs == "" {
+			return false
+		}
+		waiting := 0
+		for _, m := range target.Nodes {
+			if m.RetiredFor(successor) && slices.Contains(strings.Fields(old.Report.Heirs), m.Report.Gen) {
+				waiting++
+			}
+		}
+		return waiting < tally.Blocking(len(target.Nodes))
+	})
 }
