@@ -65,7 +65,8 @@ func ping(ctx context.Context, duration time.Duration, conns ...nodeConn) (Laten
 		defer context.AfterFunc(bounded, conn.Abort)()
 	}
 	var latency Latency
-	for end := time.Now().Add(duration); latency.Count() < leastPings || time.Now().Before(end); {
+	// The first is not counted: through a proxy it waits for the onward connection.
+	for end, first := time.Now().Add(duration), true; latency.Count() < leastPings || time.Now().Before(end); first = false {
 		start := time.Now()
 		for _, conn := range conns {
 			_ = conn.Send("PING") // Receive reports a broken connection
@@ -76,7 +77,9 @@ func ping(ctx context.Context, duration time.Duration, conns ...nodeConn) (Laten
 				return latency, fmt.Errorf("%s: %w", conn.name, cmp.Or(context.Cause(bounded), err))
 			}
 		}
-		latency.record(time.Since(start), nil)
+		if !first {
+			latency.record(time.Since(start), nil)
+		}
 	}
 	return latency, nil
 }

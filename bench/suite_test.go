@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"image/png"
+	"net"
 	"slices"
 	"strings"
 	"testing"
@@ -173,6 +174,22 @@ func TestFloorIsTheFastestMajority(t *testing.T) {
 		if _, err := bench.Probe(t.Context(), nodes, time.Second); err == nil {
 			t.Error("a frozen node passed the probe")
 		}
+	})
+}
+
+func TestProbeLeavesOutASlowFirstExchange(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, nodes := startNodes(t, cluster.Config{Nodes: 1, InMemory: true})
+		links := c.NewClient()
+		links.Delay(10 * ms)
+		nodes.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
+			conn, err := links.Dial(ctx, network, address)
+			time.AfterFunc(50*ms, links.Disturb(cluster.LinkFault{BlockRequests: true}).Heal)
+			return conn, err
+		}
+		network, err := bench.Probe(t.Context(), nodes, time.Second)
+		must(t, err)
+		near(t, "the slowest PING", network.Nodes[0].Ping.Percentile(100), 10*ms)
 	})
 }
 
